@@ -1,0 +1,38 @@
+"""VRAIL on PyTorch Lightning. Top-level names import lazily, because torch takes seconds."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vrail_pl.agents.dqn import DQNAgent as DQNAgent
+    from vrail_pl.agents.tabular import TabularAgent as TabularAgent
+    from vrail_pl.envs.features import Feature as Feature
+    from vrail_pl.errors import InputError as InputError
+    from vrail_pl.estimators.estimator import PotentialEstimator as PotentialEstimator
+    from vrail_pl.loop import BiLevelLoop as BiLevelLoop
+    from vrail_pl.replay.datamodule import ReplayDataModule as ReplayDataModule
+    from vrail_pl.runs.fitting import fit as fit
+    from vrail_pl.runs.run import load_run as load_run
+    from vrail_pl.shaping.potential import Potential as Potential
+    from vrail_pl.shaping.wrapper import ShapedReward as ShapedReward
+
+_HOMES = {
+    "BiLevelLoop": "loop",
+    "DQNAgent": "agents.dqn",
+    "Feature": "envs.features",
+    "InputError": "errors",
+    "Potential": "shaping.potential",
+    "PotentialEstimator": "estimators.estimator",
+    "ReplayDataModule": "replay.datamodule",
+    "ShapedReward": "shaping.wrapper",
+    "TabularAgent": "agents.tabular",
+    "fit": "runs.fitting",
+    "load_run": "runs.run",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

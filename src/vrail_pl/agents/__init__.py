@@ -1,0 +1,1 @@
+"""Agents, their networks and the two back ends of the network arithmetic."""

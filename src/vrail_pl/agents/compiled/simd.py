@@ -1,0 +1,125 @@
+"""Vectors of float32, as wide as this processor's registers, for use in kernels.
+
+Numba's own vectoriser cannot keep a block of a matrix product in registers, and a BLAS call costs
+as much as these small products do. LLVM lowers the same code for any processor.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = (
+    config.CPU_FEATURES if config.CPU_FEATURES is not None else codegen.get_host_cpu_features()
+)
+LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+
+VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INT32 = ir.IntType(32)
+_LANE_NUMBERS = ir.VectorType(_INT32, LANES)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+_vector = _VectorType("float32_vector")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, VECTOR)
+
+
+def emit_load(builder: Any, memory: Any, offset: Any) -> Any:
+    address = builder.bitcast(builder.gep(memory, [offset]), VECTOR.as_pointer())
+    return builder.load(address, align=4)
+
+
+def emit_store(builder: Any, memory: Any, offset: Any, vector: Any) -> None:
+    address = builder.bitcast(builder.gep(memory, [offset]), VECTOR.as_pointer())
+    builder.store(vector, address, align=4)
+
+
+def emit_shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(_LANE_NUMBERS, lanes))
+
+
+def emit_splat(builder: Any, number: Any) -> Any:
+    vector = builder.insert_element(VECTOR(ir.Undefined), number, _INT32(0))
+    return emit_shuffle(builder, vector, vector, [0] * LANES)
+
+
+def emit_call(builder: Any, name: str, *vectors: Any) -> Any:
+    signature = ir.FunctionType(VECTOR, [VECTOR] * len(vectors))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f32")
+    return builder.call(function, vectors)
+
+
+@intrinsic
+def pointer(_: Any, array: Any) -> Any:
+    """An array's first element, to index without reference counts or wrap-around."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
+@intrinsic
+def load(_: Any, memory: Any, offset: Any) -> Any:
+    return _vector(memory, types.int64), lambda _, builder, __, args: emit_load(builder, *args)
+
+
+@intrinsic
+def store(_: Any, memory: Any, offset: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        emit_store(builder, *args)
+        return context.get_dummy_value()
+
+    return types.void(memory, types.int64, vector), emit
+
+
+@intrinsic
+def splat(_: Any, number: Any) -> Any:
+    return _vector(types.float32), lambda _, builder, __, args: emit_splat(builder, *args)
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    return _vector(vector), lambda _, builder, __, args: emit_call(builder, "sqrt", *args)
+
+
+@intrinsic
+def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
+    return _vector(first, second, addend), lambda _, b, __, args: emit_call(b, "fmuladd", *args)
+
+
+@intrinsic
+def zero_below(_: Any, vector: Any, smallest: Any) -> Any:
+    """Zero in the lanes whose magnitude is below `smallest`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        is_small = builder.fcmp_ordered("<", emit_call(builder, "fabs", args[0]), args[1])
+        return builder.select(is_small, VECTOR(None), args[0])
+
+    return _vector(vector, smallest), emit
+
+
+def _define_operator(python_operator: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        return _vector(left, right), lambda _, b, __, args: getattr(b, instruction)(*args)
+
+    @overload(python_operator, strict=False, inline="always")
+    def choose(left: Any, right: Any) -> Any:
+        return (lambda left, right: apply(left, right)) if left == right == _vector else None
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

@@ -1,0 +1,183 @@
+"""Acting, sampling, the TD target and the loss: written once, for both back ends.
+
+The network holds Q′ in units of a typical reward, less the optimism:
+Q(s, a) = unit · (network(s, a) + optimism) + Φ(s).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vrail_pl.jit import kernel, subroutine
+from vrail_pl.replay.buffer_kernels import LEFT, NEWEST, SIZE, TERMINAL, Ring, following
+from vrail_pl.settings import AgentSettings
+from vrail_pl.shaping.formula import shaped_reward
+
+
+class Learning(NamedTuple):
+    gamma: float
+    n_step: int
+    double: bool
+    huber: bool
+    keeps_terminal_potential: bool
+    optimism: float
+    novelty: float
+    inverse_unit: np.ndarray  # float64 [1]
+    rng: np.ndarray  # uint64 [1]
+    loss_sum: np.ndarray  # float64 [1]
+    # The batch, [batch] each.
+    slots: np.ndarray
+    next_slots: np.ndarray
+    actions: np.ndarray
+    next_actions: np.ndarray
+    rewards: np.ndarray  # shaped, in network units
+    discounts: np.ndarray  # zero at termination
+    q_taken: np.ndarray
+    q_gradient: np.ndarray
+    # [batch, actions]
+    next_q_target: np.ndarray
+    next_q_online: np.ndarray
+    q_newest: np.ndarray  # [1, actions]
+
+
+def new_learning(
+    settings: AgentSettings, n_actions: int, novelty: float, rng: np.ndarray
+) -> Learning:
+    size = settings.batch_size
+    indices = ("slots", "next_slots", "actions", "next_actions")
+    return Learning(
+        gamma=float(settings.gamma),
+        n_step=settings.n_step,
+        double=settings.double,
+        huber=settings.loss == "huber",
+        keeps_terminal_potential=settings.terminal_potential == "kept",
+        optimism=float(settings.optimism),
+        novelty=float(novelty),
+        inverse_unit=np.zeros(1),
+        rng=rng,
+        loss_sum=np.zeros(1),
+        **{name: np.zeros(size, np.int64) for name in indices},
+        rewards=np.zeros(size),
+        discounts=np.zeros(size),
+        q_taken=np.zeros(size, np.float32),
+        q_gradient=np.zeros(size, np.float32),
+        next_q_target=np.zeros((size, n_actions), np.float32),
+        next_q_online=np.zeros((size, n_actions), np.float32),
+        q_newest=np.zeros((1, n_actions), np.float32),
+    )
+
+
+@subroutine
+def _random_below(rng: np.ndarray, bound: int) -> int:
+    """SplitMix64 (Steele, Lea and Flood, 2014): its whole state is one number in a checkpoint."""
+    rng[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = rng[0]
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64((bits >> np.uint64(32)) * np.uint64(bound) >> np.uint64(32))  # type: ignore[return-value]
+
+
+@subroutine
+def _novelty_bonus(novelty: float, visits: int) -> float:
+    """Optimism about little-tried actions (Rashid et al., arXiv:2002.12174)."""
+    return novelty / ((visits + 1.0) * (visits + 1.0))
+
+
+@subroutine
+def _best_actions(
+    ring: Ring, novelty: float, slots: np.ndarray, q: np.ndarray, out: np.ndarray
+) -> None:
+    masks, visits, frames = ring.masks, ring.visits, ring.frames
+    for row in range(len(slots)):
+        slot = slots[row]
+        best, best_value = -1, -np.inf
+        for action in range(q.shape[1]):
+            value = q[row, action]
+            if novelty:
+                value += _novelty_bonus(novelty, visits[frames[slot].cell, action])
+            if len(masks) == 0 or masks[slot, action]:
+                is_better = (value > best_value) | (best < 0)
+                best, best_value = (action, value) if is_better else (best, best_value)
+        out[row] = best
+
+
+@kernel
+def explore(ring: Ring, learning: Learning, epsilon: float) -> int:
+    """With probability `epsilon` a random allowed action in the newest state, otherwise -1."""
+    rng, masks = learning.rng, ring.masks
+    if _random_below(rng, 1 << 30) >= epsilon * (1 << 30):
+        return -1
+    while True:
+        action = _random_below(rng, masks.shape[1])
+        if len(masks) == 0 or masks[ring.cursor[NEWEST], action]:
+            return action
+
+
+@kernel
+def exploit(ring: Ring, learning: Learning) -> int:
+    """The best allowed action in the newest state, given `q_newest`."""
+    newest = ring.cursor[NEWEST : NEWEST + 1]
+    _best_actions(ring, learning.novelty, newest, learning.q_newest, learning.actions)
+    return learning.actions[0]
+
+
+@kernel
+def draw_batch(ring: Ring, learning: Learning) -> None:
+    """Sample n-step transitions, and shape their rewards with the current potential."""
+    frames, rng, slots, next_slots = ring.frames, learning.rng, learning.slots, learning.next_slots
+    actions, rewards, discounts = learning.actions, learning.rewards, learning.discounts
+    size, gamma, optimism = ring.cursor[SIZE], learning.gamma, learning.optimism
+    inverse_unit = learning.inverse_unit[0]
+    drawn = 0
+    while drawn < len(slots):
+        slots[drawn] = _random_below(rng, size)
+        drawn += frames[slots[drawn]].status == LEFT
+    for row in range(len(slots)):
+        last = slots[row]
+        first = frames[last]
+        total, discount = 0.0, 1.0
+        for _ in range(learning.n_step):
+            total += discount * frames[last].reward
+            discount *= gamma
+            last = following(ring, last)
+            if frames[last].status != LEFT:
+                break
+        terminated = frames[last].status == TERMINAL
+        zeroed = terminated and not learning.keeps_terminal_potential
+        shaped = shaped_reward(total, discount, first.potential, frames[last].potential, zeroed)
+        # Optimism is a constant potential in the network's units.
+        rewards[row] = shaped_reward(
+            shaped * inverse_unit, discount, optimism, optimism, terminated
+        )
+        actions[row], next_slots[row] = first.action, last
+        discounts[row] = 0.0 if terminated else discount
+
+
+@kernel
+def backpropagate_loss(ring: Ring, learning: Learning) -> None:
+    """From `q_taken` and the next states' values to `q_gradient`, the gradient of the mean loss."""
+    q_target, next_slots, novelty = learning.next_q_target, learning.next_slots, learning.novelty
+    rewards, discounts, visits, frames = (
+        learning.rewards,
+        learning.discounts,
+        ring.visits,
+        ring.frames,
+    )
+    q_taken, q_gradient, next_actions = learning.q_taken, learning.q_gradient, learning.next_actions
+    chooser = learning.next_q_online if learning.double else q_target
+    _best_actions(ring, novelty, next_slots, chooser, next_actions)
+    loss, share = 0.0, 1 / len(q_taken)
+    for row in range(len(q_taken)):
+        next_value = q_target[row, next_actions[row]]
+        if novelty:
+            cell = frames[next_slots[row]].cell
+            next_value += _novelty_bonus(novelty, visits[cell, next_actions[row]])
+        error = q_taken[row] - (rewards[row] + discounts[row] * next_value)
+        if learning.huber:
+            slope = min(max(error, -1.0), 1.0)
+            loss += slope * (error - slope / 2)
+        else:
+            slope = 2 * error
+            loss += error * error
+        q_gradient[row] = slope * share
+    learning.loss_sum[0] += loss * share

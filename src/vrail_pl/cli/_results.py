@@ -1,0 +1,50 @@
+"""The tables that commands end with."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from vrail_pl.runs.folder import SUMMARY
+
+
+def print_table(title: str, rows: Mapping[str, object]) -> None:
+    """Rows whose value is None are left out. Values stay text: Rich reads no markup in them."""
+    table = Table(title=Text(title), show_header=False)
+    table.add_column(style="bold")
+    table.add_column(overflow="fold")
+    for name, value in rows.items():
+        if value is not None:
+            table.add_row(
+                Text(name), Text(f"{value:.4g}" if isinstance(value, float) else str(value))
+            )
+    Console().print(table)
+
+
+def describe_returns(mean: float, low: float | None, high: float | None, episodes: int) -> str:
+    interval = "" if low is None else f"95% interval {low:.4g} to {high:.4g}, "
+    return f"{mean:.4g} ({interval}{episodes} episode{'s' * (episodes > 1)})"
+
+
+def print_results(folder: Path) -> None:
+    summary: dict[str, Any] = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
+    greedy, solved, crossings = summary["greedy_return"], summary["solved_at"], summary["crossings"]
+    rows = {
+        "Trained": "{cycles} cycles, {episodes:,} episodes, {env_steps:,} steps, "
+        "{updates:,} updates in {train_seconds:.1f} s".format(**summary),
+        "Recent training return": summary["recent_return"],
+        "Converged": {True: "yes", False: "no", None: None}[summary["converged"]],
+        "Crossed at episode": ", ".join(f"{x}: {at or 'never'}" for x, at in crossings.items())
+        or None,
+        "Solved": solved and "after {env_steps:,} steps (episode {episode:,})".format(**solved),
+        "Greedy return": greedy and describe_returns(**greedy),
+        "Exact greedy return": summary["exact_return"],
+        "Potential's R2 against V*": summary["potential_r2"],
+        "Files": ", ".join(sorted(x.name for x in folder.iterdir() if not x.name.startswith("."))),
+    }
+    print_table(f"{summary['env']}, seed {summary['seed']}", rows)
+    print(f"Results are in {folder}")

@@ -1,0 +1,21 @@
+"""Report what an environment offers, and whether it can be trained on."""
+
+from argparse import ArgumentParser, Namespace
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "Settings such as --env.kwargs.size 8 or --features.function apply as in fit."
+    parser.set_defaults(overrides={})
+    parser.add_argument("env", metavar="ENV", help="a Gymnasium id, module:id or file.py:Class")
+    parser.add_argument(
+        "--config", metavar="FILE|NAME", help="take wrappers and features from here"
+    )
+
+
+def run(arguments: Namespace) -> None:
+    from vrail_pl.cli._results import print_table
+    from vrail_pl.envs.checking import check_env
+    from vrail_pl.runs.config import resolve_config
+
+    config = resolve_config(arguments.config, {"env": arguments.env}, arguments.overrides)
+    print_table(config.env.name, check_env(config.env, config.features))

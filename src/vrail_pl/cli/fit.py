@@ -1,0 +1,45 @@
+"""Train an agent and its potential."""
+
+from argparse import ArgumentParser, Namespace
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "Any other setting is a dotted override, such as --agent.n_step 3."
+    parser.set_defaults(overrides={})
+    add = parser.add_argument
+    add(
+        "--config",
+        "-c",
+        action="append",
+        metavar="FILE|NAME",
+        help="a YAML file, or a shipped config such as quad",
+    )
+    add("--env", help="a Gymnasium id, module:id or file.py:Class")
+    add("--seed", metavar="N", help="the seed of everything random")
+    add("--cycles", metavar="N", help="stop after this many cycles")
+    add("--steps", metavar="N", help="stop after this many environment steps")
+    add("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
+    add("--potential", metavar="FILE", help="train under this frozen potential.json")
+    add("--resume", action="store_true", help="continue or extend the run in --out")
+    add("--trust-code", action="store_true", help="let a resumed run import the code that it names")
+    add("--print_config", action="store_true", help="print every setting and exit")
+
+
+def run(arguments: Namespace) -> None:
+    from vrail_pl.cli._results import print_results
+    from vrail_pl.runs.config import dump_yaml, parse_yaml, read_layers
+    from vrail_pl.runs.fitting import plan, train_in_folder
+
+    flags = {name: value for name, value in vars(arguments).items() if value is not None}
+    settings = {
+        **arguments.overrides,
+        **{name: flags[name] for name in ("env", "potential") if name in flags},
+        **{x: parse_yaml(flags[x], f"--{x}") for x in ("seed", "cycles", "steps") if x in flags},
+    }
+    out, resume = arguments.out, arguments.resume
+    layers = read_layers(*arguments.config or ())
+    config = plan(layers, settings, out=out, resume=resume, trust_code=arguments.trust_code)
+    if arguments.print_config:
+        print(dump_yaml(config), end="")
+    else:
+        print_results(train_in_folder(config, out, resume=resume))

@@ -1,0 +1,1 @@
+"""Environments of other packages, and variants of Taxi, with named features."""

@@ -1,0 +1,157 @@
+"""Making environments, and holding them to the Gymnasium interface."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from vrail_pl import references
+from vrail_pl.envs.known import layers
+from vrail_pl.errors import InputError
+from vrail_pl.settings import EnvSettings
+
+DEFAULT_TIME_LIMIT = 10_000
+_LARGEST_REWARD = 1e30  # Replay holds float32.
+
+_OLD_API = (
+    "The environment uses the old Gym interface: reset must take a seed and return (observation, "
+    "info), and step must return (observation, reward, terminated, truncated, info). Update it, or "
+    "wrap it with the shimmy package."
+)
+_ADAPTERS = {
+    "vrail/SparseTaxi-v0": "taxi:SparseTaxi",
+    "vrail/WallTaxi-v0": "taxi:WallTaxi",
+    "vrail/DoorKey-v0": "doorkey:DoorKey",
+    "vrail/Crafter-v0": "crafter:Crafter",
+}
+for _id, _entry in _ADAPTERS.items():
+    gym.register(
+        _id, f"vrail_pl.envs.adapters.{_entry}", max_episode_steps=200 if "Taxi" in _id else None
+    )
+
+
+def make_env(
+    settings: EnvSettings, *, other_than: gym.Env | None = None, **extra_kwargs: Any
+) -> gym.Env:
+    """A new environment with its wrappers. It always has a time limit."""
+    try:
+        env = _make_base(settings, {**settings.kwargs, **extra_kwargs})
+        if not isinstance(env, gym.Env):
+            is_old = hasattr(env, "step") and not isinstance(env, gym.vector.VectorEnv)
+            raise InputError(
+                f"The environment must be a single gymnasium.Env, not {type(env).__name__}. "
+                + _OLD_API * is_old
+            )
+        for wrapper in settings.wrappers:
+            env = references.resolve(wrapper.class_path)(env, **wrapper.init_args)
+    except InputError:
+        raise
+    except gym.error.DeprecatedEnv as error:
+        raise InputError(str(error)) from error
+    except Exception as error:
+        raise InputError(f"Cannot make the environment {settings.name}: {error}") from error
+    if other_than is not None and env.unwrapped is other_than.unwrapped:
+        raise InputError(
+            "The factory must make a new environment each time: evaluation needs its own."
+        )
+    for space in ("observation_space", "action_space"):
+        if not isinstance(getattr(env, space, None), gym.Space):
+            raise InputError(f"The environment needs a Gymnasium space as its {space}.")
+    limit, own_limit = settings.max_episode_steps, time_limit(env)
+    if own_limit is None:
+        return gym.wrappers.TimeLimit(env, limit or DEFAULT_TIME_LIMIT)
+    if limit is not None and limit > own_limit:
+        raise InputError(f"env.max_episode_steps is {limit}, but a wrapper cuts at {own_limit}.")
+    return gym.wrappers.TimeLimit(env, limit) if limit and limit < own_limit else env
+
+
+def _make_base(settings: EnvSettings, kwargs: dict[str, Any]) -> Any:
+    target = settings.id
+    if isinstance(target, gym.Env):
+        raise InputError(
+            "Pass a function that makes the environment, not the environment: evaluation needs "
+            "a second one."
+        )
+    if not isinstance(target, str):
+        return target(**kwargs)  # type: ignore[misc]
+    if target.endswith(".py"):
+        raise InputError(f"Name the class in the file too, as in {target}:MyEnv.")
+    source, _, name = target.rpartition(":")
+    if source == references.UNNAMED or (
+        source and (hasattr(references.import_module(source), name))
+    ):
+        return references.resolve(target)(**kwargs)
+    if references.is_file_reference(target) and name not in gym.registry:
+        references.resolve(target)  # Raises, naming the closest match.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
+        # Our own checks run on every step, and say what to do.
+        kwargs = {"max_episode_steps": settings.max_episode_steps, **kwargs}
+        return gym.make(name, disable_env_checker=True, **kwargs)
+
+
+def time_limit(env: gym.Env) -> int | None:
+    limits = [x._max_episode_steps for x in layers(env) if isinstance(x, gym.wrappers.TimeLimit)]
+    return min(limits, default=None)
+
+
+def episode_seed(run_seed: int, episode: int, *, evaluation: bool = False) -> int:
+    """A seed below 2**31 that depends on nothing that happened before the episode."""
+    mixed = (2 * run_seed + evaluation + 1) * 0x9E3779B97F4A7C15 + episode
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed %= 1 << 64
+        mixed = (mixed ^ mixed >> 29) * multiplier
+    return mixed % (1 << 64) >> 33
+
+
+def reset(env: gym.Env, seed: int) -> tuple[Any, dict[str, Any]]:
+    try:
+        result = env.reset(seed=seed)
+    except TypeError as error:
+        if "unexpected keyword argument" in str(error):
+            raise InputError(f"{error}. {_OLD_API}") from error
+        raise
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise InputError(_OLD_API)
+    return result
+
+
+def checked_reward(reward: Any) -> float:
+    number = float(reward)
+    if not -_LARGEST_REWARD < number < _LARGEST_REWARD:
+        raise InputError(
+            f"The environment gave the reward {number}. Rewards must be finite; fix the "
+            "environment or clip them in a wrapper."
+        )
+    return number
+
+
+def check_interface(env: gym.Env) -> None:
+    """Take one step, so that an old-style environment is refused before any work is done."""
+    _, info = reset(env, seed=0)
+    env.action_space.seed(0)
+    source = mask_source(env, info)
+    if source and isinstance(env.action_space, gym.spaces.Discrete):
+        action = env.action_space.start + int(np.argmax(source(info)))
+    elif source:
+        return  # A random action might be a forbidden one.
+    else:
+        action = env.action_space.sample()
+    try:
+        _, _, _, _, _ = env.step(action)
+    except ValueError as error:
+        if "values to unpack (expected 5" in str(error):
+            raise InputError(_OLD_API) from error
+        raise
+
+
+def mask_source(env: gym.Env, info: dict[str, Any]) -> Callable[[dict[str, Any]], Any] | None:
+    """A function from a step's info to the action mask, if the environment offers one."""
+    if "action_mask" in info:
+        return lambda info: info.get("action_mask")
+    if env.has_wrapper_attr("action_masks"):
+        method = env.get_wrapper_attr("action_masks")
+        return lambda _: method()
+    return None

@@ -1,0 +1,1 @@
+"""The estimator that learns a potential, and its forms."""

@@ -1,0 +1,74 @@
+"""How this package uses Numba: cached, reproducible kernels that are cheap to call."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import types
+from numba.experimental import structref
+from numba.extending import overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Fields = TypeVar("Fields", bound=tuple)
+
+_PACKAGE = Path(__file__).parent
+_KERNEL_SOURCES = ("jit.py", "*/*kernels.py", "shaping/formula.py", "agents/compiled/*.py")
+_SOURCES = sorted(path for pattern in _KERNEL_SOURCES for path in _PACKAGE.glob(pattern))
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
+
+# No fastmath: it gave other bits on the run that compiled than on cached runs.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    # Numba notices edits only to a kernel's own file, not to the files of those it calls.
+    function.__qualname__ += f"_{_DIGEST}"
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # No writable folder anywhere: compile on every start.
+        compiled.enable_caching()
+    return compiled
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@structref.register
+class _HandleType(types.StructRef):
+    pass
+
+
+class _Handle(structref.StructRefProxy):
+    pass
+
+
+structref.define_boxing(_HandleType, _Handle)
+
+
+def _new_handle(fields: Any) -> Any:
+    raise NotImplementedError
+
+
+@overload(_new_handle, strict=False)
+def _compile_new_handle(fields: Any) -> Any:
+    handle_type = _HandleType(list(zip(fields.fields, fields.types, strict=True)))
+    copies = "".join(f"    handle.{name} = fields.{name}\n" for name in fields.fields)
+    scope = {"new": structref.new, "handle_type": handle_type}
+    # Numba cannot loop over the names of a tuple's fields, so the assignments are spelled out.
+    exec(f"def build(fields):\n    handle = new(handle_type)\n{copies}    return handle", scope)
+    return scope["build"]
+
+
+@kernel
+def handle(fields: Fields) -> Fields:
+    """A named tuple as a single pointer, for kernels only. Its arrays stay shared.
+
+    Numba unpacks each argument on each call, which for a dozen arrays would cost more than
+    choosing an action does.
+    """
+    return _new_handle(fields)

@@ -1,0 +1,141 @@
+"""The replay buffer: each observation once, with its raw reward and current potential."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from vrail_pl.envs.features import category_counts
+from vrail_pl.envs.reading import Reader
+from vrail_pl.envs.task import States
+from vrail_pl.errors import InputError
+from vrail_pl.jit import handle
+from vrail_pl.replay import buffer_kernels as kernels
+from vrail_pl.replay.buffer_kernels import FRAME, LEFT, NEWEST, SIZE, TRANSITIONS, Ring
+from vrail_pl.shaping.formula import shaped_reward
+from vrail_pl.shaping.potential import PotentialFunction
+
+MAX_BYTES = 16 << 30
+_MOST_VISIT_COUNTS = 1 << 20
+
+
+class ReplayBuffer:
+    def __init__(self, reader: Reader, capacity: int) -> None:
+        self.reader, self.capacity = reader, capacity
+        self.potential: PotentialFunction | None = None
+        task = reader.task
+        slot_bytes = FRAME.itemsize + reader.values.nbytes + task.masked * task.n_actions
+        slot_bytes += sum(image.nbytes for image in reader.images)
+        if capacity * slot_bytes > MAX_BYTES:
+            raise InputError(
+                f"A replay of {capacity:,} observations needs {capacity * slot_bytes >> 30} GiB, "
+                f"over the limit of {MAX_BYTES >> 30}. Set data.capacity to at most "
+                f"{MAX_BYTES // slot_bytes}."
+            )
+        counts = category_counts(task.features)
+        cells = math.prod(counts.tolist())
+        countable = cells * task.n_actions <= _MOST_VISIT_COUNTS
+        self.images = tuple(np.zeros((capacity, *x.shape), np.uint8) for x in reader.images)
+        self.ring = Ring(
+            frames=np.zeros(capacity, FRAME),
+            values=np.zeros((capacity, len(counts)), np.float32),
+            masks=np.zeros((capacity * task.masked, task.n_actions), bool),
+            visits=np.zeros((cells * countable, task.n_actions), np.int32),
+            counts=counts,
+            cursor=np.array([-1, 0, 0], np.int64),
+            incoming_values=reader.values,
+            incoming_mask=reader.mask,
+        )
+        self.handle = handle(self.ring)
+
+    def __len__(self) -> int:
+        return int(self.ring.cursor[SIZE])
+
+    @property
+    def newest(self) -> int:
+        return int(self.ring.cursor[NEWEST])
+
+    @property
+    def transitions(self) -> int:
+        return int(self.ring.cursor[TRANSITIONS])
+
+    @property
+    def counts_visits(self) -> bool:
+        """Whether states are discrete and few enough for each to have its own cell."""
+        return len(self.ring.visits) > 0
+
+    def append(self, action: int, reward: float, status: int) -> None:
+        """Store what the reader last read, as the result of `action` in the newest state."""
+        potential = self.potential.at(self.reader.values) if self.potential else 0.0
+        slot = kernels.append(self.handle, action, reward, status, potential)
+        if self.images:
+            for stored, image in zip(self.images, self.reader.images, strict=True):
+                stored[slot] = image
+
+    def set_potential(self, potential: PotentialFunction | None) -> None:
+        if potential is not self.potential:
+            self.potential = potential
+            stored = self.ring.values[: len(self)]
+            self.ring.frames["potential"][: len(self)] = potential(stored) if potential else 0
+
+    def states(self, slots: np.ndarray) -> States:
+        masks = self.ring.masks[slots] if len(self.ring.masks) else None
+        return States(self.ring.values[slots], tuple(x[slots] for x in self.images), masks)
+
+    def left_slots(self) -> np.ndarray:
+        """The slots of the states that the agent has acted in, oldest first."""
+        slots = np.flatnonzero(self.ring.frames["status"][: len(self)] == LEFT)
+        return np.roll(slots, -np.searchsorted(slots, self.newest))
+
+    def typical_reward(self, gamma: float) -> float:
+        """A size that is proportional to the rewards, or zero if nothing has been rewarded."""
+        frames, slots = self.ring.frames, self.left_slots()
+        rewards = frames["reward"][slots].astype(float)
+        if not rewards.any():
+            # A frozen potential teaches a sparse task something before its first reward.
+            potential = frames["potential"].astype(float)
+            arrival = potential[(slots + 1) % self.capacity]
+            rewards = shaped_reward(rewards, gamma, potential[slots], arrival, False)
+        sizes = np.abs(rewards[rewards != 0])
+        if not len(sizes):
+            return 0.0
+        # The median ignores rare penalties. Where rewards are sparse, values differ by less.
+        return float(np.quantile(sizes, 0.5, method="lower") * math.sqrt(len(sizes) / len(slots)))
+
+    def sample_slots(self, size: int, rng: np.random.Generator, *, distinct: bool) -> np.ndarray:
+        """Up to `size` states that the agent has acted in. With `distinct`, none comes twice."""
+        slots = self.left_slots()
+        if distinct and self.counts_visits:
+            latest = np.full(len(self.ring.visits), -1)
+            np.maximum.at(latest, self.ring.frames["cell"][slots], np.arange(len(slots)))
+            slots = slots[latest[latest >= 0]]
+        elif distinct:
+            slots = rng.choice(slots, min(4 * size, len(slots)), replace=False)
+            rows = self.ring.values[slots]
+            slots = slots[np.unique(rows.view(f"V{rows[0].nbytes}"), return_index=True)[1]]
+        return rng.choice(slots, size, replace=False) if len(slots) > size else slots
+
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """Views of the filled part. Potentials are left out, as the agent sets them again."""
+        ring, size = self.ring, len(self)
+        return {
+            "cursor": ring.cursor,
+            "visits": ring.visits,
+            "values": ring.values[:size],
+            "masks": ring.masks[:size],
+            **{name: ring.frames[name][:size] for name in ("action", "status", "reward", "cell")},
+            **{f"image_{number}": x[:size] for number, x in enumerate(self.images)},
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        size, newest = int(state["cursor"][SIZE]), int(state["cursor"][NEWEST])
+        if size > self.capacity or (newest + 1 < size < self.capacity):
+            raise InputError(
+                f"The stored replay holds {size:,} observations; set capacity to that."
+            )
+        self.ring.frames[size : len(self)] = 0
+        self.ring.cursor[:] = state["cursor"]
+        for name, view in self.state_dict().items():
+            view[:] = state[name]
+        self.ring.frames["potential"][:size] = 0
+        self.potential = None

@@ -1,0 +1,1 @@
+"""Building a run from a config, and writing and opening its folder."""

@@ -1,0 +1,35 @@
+"""From a config to the modules."""
+
+from typing import Any
+
+from vrail_pl import references
+from vrail_pl.agents.dqn import DQNAgent
+from vrail_pl.envs.task import Task
+from vrail_pl.estimators.estimator import PotentialEstimator
+from vrail_pl.loop import BiLevelLoop
+from vrail_pl.replay.datamodule import ReplayDataModule
+from vrail_pl.schema import Schema
+from vrail_pl.settings import Config
+from vrail_pl.shaping.potential import Potential
+
+
+def build_data(config: Config) -> ReplayDataModule:
+    return ReplayDataModule(
+        config.env, seed=config.seed, features=config.features, **dict(config.data)
+    )
+
+
+def build_loop(config: Config, task: Task, frozen: Potential | None) -> BiLevelLoop:
+    agent_settings = _changed(config.agent)
+    make_agent = references.resolve(agent_settings.pop("class_path", DQNAgent))
+    own_arguments = agent_settings.pop("init_args", {})
+    agent = make_agent(task, seed=config.seed, **agent_settings, **own_arguments)
+    potential: PotentialEstimator | Potential | None = frozen
+    if config.potential.is_learned:
+        potential = PotentialEstimator(task.potential_features, **_changed(config.potential))
+    return BiLevelLoop(agent, potential, **dict(config.loop))
+
+
+def _changed(settings: Schema) -> dict[str, Any]:
+    """Leaving out the defaults lets an agent of the user's own take only what it understands."""
+    return {name: getattr(settings, name) for name in settings.changed()}

@@ -1,0 +1,61 @@
+"""Checkpoints on disk: atomic, versioned, and never able to run code."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+
+from vrail_pl.errors import InputError
+from vrail_pl.files import replacing
+from vrail_pl.loop import FORMAT_VERSION
+
+Checkpoint = dict[str, Any]
+
+
+def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        try:
+            torch.save(checkpoint, file)
+        except RuntimeError as error:
+            # torch reports a full disk as a fault of its own.
+            raise error.__context__ or error from None
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    if not path.is_file():
+        raise InputError(f"There is no checkpoint {path}.")
+    try:
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # What torch raises depends on where the damage is.
+        raise InputError(f"{path} is damaged, or is not a vrail-pl checkpoint.") from error
+    header = checkpoint.get("vrail") if isinstance(checkpoint, dict) else None
+    if not isinstance(header, dict):
+        raise InputError(f"{path} is not a vrail-pl checkpoint.")
+    if header.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {header.get('format_version')}, but this release reads "
+            f"version {FORMAT_VERSION}. Upgrade vrail-pl."
+        )
+    if "config" not in header:
+        raise InputError(f"{path} comes from a Trainer of your own. Resume it with ckpt_path.")
+    return checkpoint
+
+
+class RunCheckpointIO(TorchCheckpointIO):
+    """Lightning's own writer goes through the temporary folder, which may be on another disk."""
+
+    def __init__(self, resumed: Checkpoint | None) -> None:
+        super().__init__()
+        self._resumed = resumed
+
+    def save_checkpoint(
+        self, checkpoint: Checkpoint, path: Any, storage_options: Any = None
+    ) -> None:
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        write_checkpoint(checkpoint, Path(path))
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> Checkpoint:
+        # Already read and checked once. It may be large, so it is neither read again nor kept.
+        resumed, self._resumed = self._resumed, None
+        return resumed or read_checkpoint(Path(path))

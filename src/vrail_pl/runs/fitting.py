@@ -1,0 +1,97 @@
+"""`fit`: what the command does. Settings are checked before torch is imported."""
+
+import re
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vrail_pl.envs.making import make_env
+from vrail_pl.errors import InputError
+from vrail_pl.files import write_atomically
+from vrail_pl.runs import folder as names
+from vrail_pl.runs.config import ConfigSource, dump_yaml, read_layers, read_tree, resolve_config
+from vrail_pl.runs.signals import DeferredSignals
+from vrail_pl.runs.trust import require_trust
+from vrail_pl.settings import Config
+
+if TYPE_CHECKING:
+    from vrail_pl.runs.run import Run
+
+
+def fit(
+    config: ConfigSource = None,
+    *,
+    out: str | PathLike[str] | None = None,
+    resume: bool = False,
+    trust_code: bool = False,
+    callbacks: Sequence[Any] = (),
+    **settings: Any,
+) -> "Run":
+    """Train, write the run folder, and return the run.
+
+    `config` is a shipped config's name, a file or a mapping. `settings` are laid over it:
+    `fit("quad", seed=1, agent={"n_step": 3})`, `fit(env=make_my_env, potential="potential.json")`.
+    """
+    resolved = plan(config, settings, out=out, resume=resume, trust_code=trust_code)
+    folder = train_in_folder(resolved, out, resume=resume, callbacks=callbacks)
+    from vrail_pl.runs.run import Run
+
+    return Run(folder, named=read_tree(resolved))
+
+
+def plan(
+    config: ConfigSource,
+    settings: dict[str, Any],
+    *,
+    out: str | PathLike[str] | None,
+    resume: bool,
+    trust_code: bool,
+) -> Config:
+    """Every setting: the stored ones if the run is resumed, then `config`, then `settings`."""
+    named = read_layers(config, settings)
+    if not resume:
+        return resolve_config(named)
+    if out is None:
+        raise InputError("--resume needs --out, the folder of the run to continue.")
+    if (Path(out) / names.CONFIG).exists():
+        stored = read_tree(Path(out) / names.CONFIG)
+        require_trust(stored, named, trust_code)
+        return resolve_config(stored, named)
+    # A run that was killed before it wrote anything starts over from the same command.
+    if "env" not in named:
+        raise InputError(f"There is no run to resume in {out}.")
+    return resolve_config(named)
+
+
+def train_in_folder(
+    config: Config,
+    out: str | PathLike[str] | None,
+    *,
+    resume: bool = False,
+    callbacks: Sequence[Any] = (),
+) -> Path:
+    if config.env.id is None:
+        raise InputError("There is no environment to train on. Give --env or --config.")
+    if out is not None and not resume:
+        names.check_unused(Path(out))
+    make_env(config.env).close()
+    short_name = re.sub(r"\W+", "-", re.split("[:/]", config.env.name)[-1]).strip("-")
+    folder = Path(out) if out is not None else names.new_folder(short_name)
+    with DeferredSignals() as signals, names.claimed(folder):
+        if not resume:
+            names.check_unused(folder)
+        is_fresh = not (folder / names.CONFIG).exists()
+        if is_fresh:
+            # Before the slow imports, so that a run killed during them can be resumed.
+            write_atomically(folder / names.CONFIG, dump_yaml(config))
+        from vrail_pl.runs.training import train
+
+        try:
+            train(config, folder, signals, callbacks)
+        except InputError:
+            if is_fresh and not (folder / names.LAST).exists():
+                # Nothing was trained, so the corrected command may use the same folder.
+                (folder / names.CONFIG).unlink()
+            raise
+    return folder

@@ -1,0 +1,125 @@
+"""One run under Lightning's `Trainer`."""
+
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+
+from vrail_pl import references
+from vrail_pl.callbacks.budget import Budget
+from vrail_pl.callbacks.evaluation import GreedyEvaluation
+from vrail_pl.errors import InputError
+from vrail_pl.evaluation import borrowed_global_generators
+from vrail_pl.files import write_atomically
+from vrail_pl.runs import folder as names
+from vrail_pl.runs.building import build_data, build_loop
+from vrail_pl.runs.checkpoints import RunCheckpointIO, read_checkpoint
+from vrail_pl.runs.config import dump_yaml
+from vrail_pl.runs.recording import Recorder
+from vrail_pl.runs.reporting import reporting_callbacks
+from vrail_pl.runs.resuming import check_resumable
+from vrail_pl.runs.signals import DeferredSignals
+from vrail_pl.settings import Component, Config
+from vrail_pl.shaping.potential import Potential
+
+
+def train(
+    config: Config, folder: Path, signals: DeferredSignals, callbacks: Sequence[pl.Callback]
+) -> None:
+    """Train in `folder`, from its checkpoint if it has one."""
+    last = folder / names.LAST
+    checkpoint = read_checkpoint(last) if last.exists() else None
+    with _own_process_state(config), closing((data := build_data(config)).env):
+        if checkpoint:
+            check_resumable(config, data.task, checkpoint)
+        loop = build_loop(config, data.task, _frozen_potential(config, checkpoint))
+
+        budget = Budget(config.cycles, config.step_cap)
+        evaluation = GreedyEvaluation(**dict(config.evaluation))
+        watchers = [*map(_instantiate, config.trainer.callbacks), *callbacks]
+        watchers += reporting_callbacks(config, folder, budget, evaluation)
+        recorder = Recorder(folder, config, evaluation, signals)
+        # The recorder comes last, so that it saves the others' state after they have acted.
+        trainer = _trainer(
+            config, folder, [evaluation, budget, *watchers, recorder], RunCheckpointIO(checkpoint)
+        )
+        write_atomically(folder / names.CONFIG, dump_yaml(config))
+        path, checkpoint = last if checkpoint else None, None
+        trainer.fit(loop, datamodule=data, ckpt_path=path)
+
+
+def _frozen_potential(config: Config, checkpoint: dict[str, Any] | None) -> Potential | None:
+    if checkpoint:
+        stored = checkpoint["vrail"]["frozen_potential"]
+        return Potential.from_json(stored) if stored else None
+    if config.potential.file:
+        return Potential.load(config.potential.file)
+    if config.potential.value is not None:
+        return Potential.flat(config.potential.value, config.agent.gamma)
+    return None
+
+
+def _trainer(config: Config, folder: Path, callbacks: list[Any], io: RunCheckpointIO) -> pl.Trainer:
+    settings = config.trainer
+    has_cuda = settings.accelerator != "cpu" and torch.cuda.is_available()
+    if settings.accelerator in ("cuda", "gpu") and not has_cuda:
+        raise InputError(
+            f"trainer.accelerator is {settings.accelerator}, but torch finds no CUDA GPU."
+        )
+    if settings.devices != 1 and not has_cuda:
+        raise InputError("trainer.devices chooses a GPU, but the run is on the CPU.")
+    return pl.Trainer(
+        accelerator="cuda" if has_cuda else "cpu",
+        devices=1 if settings.devices == 1 else list(settings.devices),
+        deterministic=settings.deterministic,
+        max_time=settings.max_time,
+        profiler=settings.profiler,
+        logger=[_instantiate(logger) for logger in settings.logger] or False,
+        callbacks=callbacks,
+        # One process: under Slurm, Lightning would otherwise expect to be one rank of several.
+        plugins=[io, LightningEnvironment()],
+        default_root_dir=folder,
+        max_epochs=-1,
+        enable_checkpointing=any(isinstance(x, pl.callbacks.Checkpoint) for x in callbacks),
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+
+
+def _instantiate(component: Component) -> Any:
+    if isinstance(component.class_path, pl.Callback | pl.loggers.Logger):
+        return component.class_path
+    try:
+        return references.resolve(component.class_path)(**component.init_args)
+    except TypeError as error:
+        raise InputError(f"Cannot make {component.class_path}: {error}") from error
+
+
+@contextmanager
+def _own_process_state(config: Config) -> Iterator[None]:
+    """Seed, set threads and quieten Lightning for the run, then give the caller theirs back."""
+    threads = torch.get_num_threads()
+    logger = logging.getLogger("pytorch_lightning")
+    level = logger.level
+    with (
+        borrowed_global_generators(config.seed),
+        torch.random.fork_rng(devices=[]),
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore", PossibleUserWarning)
+        warnings.filterwarnings("ignore", ".*LeafSpec.*")
+        logger.setLevel(logging.WARNING)
+        torch.manual_seed(config.seed)
+        torch.set_num_threads(config.threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+            logger.setLevel(level)

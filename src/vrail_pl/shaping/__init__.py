@@ -1,0 +1,1 @@
+"""The shaping formula and frozen potentials. Nothing here imports torch."""

@@ -1,0 +1,90 @@
+"""The potential.json format. It is data only: nothing in it is ever imported or run."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from vrail_pl.envs.features import Features, check_unique
+from vrail_pl.errors import InputError
+from vrail_pl.files import read_text
+from vrail_pl.schema import Schema
+
+FORMAT = "vrail-pl potential"
+FORMAT_VERSION = 1
+MAX_BYTES = 128 << 20
+
+
+class Weights(Schema):
+    constant: float
+    linear: list[float]
+    quadratic: list[list[float]] | None = None
+
+
+class PotentialFile(Schema):
+    format: str
+    format_version: int
+    form: Literal["constant", "linear", "quadratic"]
+    gamma: float = Field(ge=0, le=1)
+    source: dict[str, Any] = Field(default_factory=dict)
+    features: Features
+    weights: Weights
+
+    @model_validator(mode="after")
+    def _weights_fit_features(self) -> Self:
+        check_unique(self.features)
+        columns, quadratic = sum(f.width for f in self.features), self.weights.quadratic
+        if (self.form == "constant") != (columns == 0):
+            raise ValueError("A potential has no features if, and only if, its form is constant.")
+        if len(self.weights.linear) != columns:
+            raise ValueError(f"weights.linear must have {columns} entries, one for each column.")
+        if (self.form == "quadratic") != (quadratic is not None):
+            raise ValueError("weights.quadratic is needed if, and only if, the form is quadratic.")
+        if quadratic is not None and {len(quadratic), *map(len, quadratic)} != {columns}:
+            raise ValueError(f"weights.quadratic must be {columns} by {columns}.")
+        return self
+
+
+def dumps(
+    form: str, gamma: float, features: Features, weights: dict[str, Any], source: dict[str, Any]
+) -> str:
+    content = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "form": form,
+        "gamma": gamma,
+        "source": source,
+        "features": [feature.model_dump(mode="json", exclude_none=True) for feature in features],
+        "weights": weights,
+    }
+    return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def read(path: Path) -> str:
+    return read_text(path, MAX_BYTES)
+
+
+def loads(text: str, name: str) -> PotentialFile:
+    try:
+        content = json.loads(text, object_pairs_hook=_without_repeats)
+    except ValueError as error:
+        raise InputError(f"{name} is not valid JSON: {error}.") from error
+    except RecursionError as error:
+        raise InputError(f"{name} is nested too deeply to be a potential.") from error
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError(f"{name} is not a vrail-pl potential.")
+    if content.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{name} has format version {content.get('format_version')}, but this release reads "
+            f"version {FORMAT_VERSION}. Upgrade vrail-pl."
+        )
+    return PotentialFile.checked(content, name)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"the key {key!r} is repeated")
+    return dict(pairs)
