@@ -1,0 +1,36 @@
+"""What `study` and `reproduce` share."""
+
+import sys
+from argparse import ArgumentParser
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from vrail_pl.errors import Interrupted
+
+
+def add_study_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Any other setting is a dotted override for every run, such as --agent.n_step 3."
+    )
+    parser.set_defaults(overrides={})
+    add = parser.add_argument
+    add("--out", required=True, metavar="DIR", help="the folder; finished runs in it are kept")
+    add("--seeds", default="0-29", help="such as 0-9 or 1,5,7 (default: 0-29)")
+    add("--jobs", type=int, metavar="N", help="worker processes (default: one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+
+def exit_status(work: Callable[[], Sequence[Any]]) -> int:
+    """Do `work`, which returns the runs that failed."""
+    try:
+        failed = work()
+    except Interrupted as stop:
+        print("Interrupted. Run the same command to continue.", file=sys.stderr)
+        return stop.exit_status
+    if failed:
+        print(
+            f"error: {len(failed)} of the runs failed; see error.txt in their folders. "
+            "The same command tries them again.",
+            file=sys.stderr,
+        )
+    return 1 if failed else 0

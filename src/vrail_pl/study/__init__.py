@@ -1,0 +1,1 @@
+"""Many-seed studies: planning, workers, statistics and reports."""

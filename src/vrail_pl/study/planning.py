@@ -1,0 +1,145 @@
+"""What a study runs: its configs, multiplied out by a grid, and its seeds."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from math import prod
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vrail_pl.errors import InputError
+from vrail_pl.runs.config import ConfigSource, parse_yaml, read_tree, resolve_config
+from vrail_pl.settings import Config
+
+MAX_RUNS = 100_000
+SEED_FIELD = "{seed}"
+_MAX_NAME = 120
+# A run's pictures can cost more than its training, and the study draws its own.
+_STUDY_DEFAULTS = {"plots": 0}
+
+Configs = Sequence[str | PathLike[str]] | Mapping[str, ConfigSource]
+
+
+class Job(NamedTuple):
+    config: Config
+    folder: Path
+
+
+def parse_seeds(text: str) -> list[int]:
+    """`0-9`, `1,5,7` or a mix. Ranges include both ends."""
+    seeds: list[int] = []
+    for part in text.split(","):
+        if not (match := re.fullmatch(r"\s*([0-9]{1,10})(?:-([0-9]{1,10}))?\s*", part)):
+            raise InputError(f"--seeds is {text!r}, but should look like 0-29 or 1,5,7.")
+        first, last = int(match[1]), int(match[2] or match[1])
+        if last < first:
+            raise InputError(f"--seeds has the range {part}, which runs backwards.")
+        _check_size(len(seeds) + last - first + 1)
+        seeds += range(first, last + 1)
+    return seeds
+
+
+def checked_seeds(seeds: Iterable[int] | str) -> list[int]:
+    seeds = parse_seeds(seeds) if isinstance(seeds, str) else list(seeds)
+    if not seeds:
+        raise InputError("A study needs at least one seed.")
+    if repeated := _repeated(seeds):
+        raise InputError(f"Seed {repeated[0]} is listed twice.")
+    for seed in min(seeds), max(seeds):
+        Config.checked({"seed": seed})
+    return [int(seed) for seed in seeds]
+
+
+def parse_grid(axes: Iterable[str]) -> dict[str, list[Any]]:
+    """Each axis is `key=v1,v2`. Values are YAML, so `agent.hidden=[32],[64,64]` has two."""
+    grid: dict[str, list[Any]] = {}
+    for axis in axes:
+        key, _, values = axis.partition("=")
+        if not key or not values.strip():
+            raise InputError(f"--grid is {axis!r}, but should look like agent.n_step=1,3.")
+        if key in grid:
+            raise InputError(f"--grid has {key} twice.")
+        grid[key] = parse_yaml(f"[{values}]", f"--grid {key}")
+    return grid
+
+
+def plan_configs(
+    configs: Configs,
+    settings: Mapping[str, Any],
+    grid: Mapping[str, Sequence[Any]],
+    n_seeds: int = 1,
+) -> dict[str, Config]:
+    """Each config at each point of the grid, under the name of its folder."""
+    if isinstance(configs, str | PathLike):
+        configs = [configs]
+    named = configs.items() if isinstance(configs, Mapping) else [(_stem(x), x) for x in configs]
+    if "seed" in settings or "seed" in grid:
+        raise InputError("A study takes its seeds from --seeds.")
+    _check_size(len(named) * n_seeds * prod(map(len, grid.values())))
+    planned = []
+    for (stem, source), values in product(named, product(*grid.values())):
+        point = dict(zip(grid, values, strict=True))
+        if both := point.keys() & settings.keys():
+            raise InputError(f"{min(both)} is both in the grid and set for every run.")
+        labels = [f"{key}={_label(value)}" for key, value in point.items()]
+        config = resolve_config(_STUDY_DEFAULTS, source, read_tree({**settings, **point}))
+        if config.env.id is None:
+            raise InputError(f"{stem} has no environment to train on. Give --env.")
+        planned.append((_folder_name(",".join([stem, *labels])), config))
+    if not planned:
+        raise InputError("A study needs at least one config, and a value for each key of its grid.")
+    # Some file systems do not tell upper from lower case.
+    if repeated := _repeated([name.casefold() for name, _ in planned]):
+        raise InputError(f"Two configs would share the folder {repeated[0]}. Rename or drop one.")
+    return dict(planned)
+
+
+def plan_job(study: Path, name: str, config: Config, seed: int) -> Job:
+    wandb = config.wandb
+    labels = {
+        "group": wandb.group or study.resolve().name,
+        "job_type": wandb.job_type or name,
+        "name": f"{wandb.name or name}/seed_{seed}",
+    }
+    own = {
+        "seed": seed,
+        "wandb": wandb.model_copy(update=labels),
+        "potential": config.potential.model_copy(update={"file": potential_file(config, seed)}),
+        "trainer": config.trainer.model_copy(update={"enable_progress_bar": False}),
+    }
+    return Job(config.model_copy(update=own), run_folder(study, name, seed))
+
+
+def potential_file(config: Config, seed: int) -> str | None:
+    return config.potential.file and config.potential.file.replace(SEED_FIELD, str(seed))
+
+
+def run_folder(study: Path, name: str, seed: int) -> Path:
+    return study / name / f"seed_{seed}"
+
+
+def _stem(source: str | PathLike[str]) -> str:
+    return re.sub(r"\.ya?ml$", "", Path(source).name)
+
+
+def _label(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=",:", default=str)
+
+
+def _folder_name(text: str) -> str:
+    name = re.sub(r"[^\w.,=+\[\] -]+", "_", text).strip(". ")
+    if not 0 < len(name.encode()) <= _MAX_NAME:
+        raise InputError(f"{text!r} cannot name a folder: it needs 1 to {_MAX_NAME} characters.")
+    return name
+
+
+def _repeated(values: Iterable[Any]) -> list[Any]:
+    return [value for value, count in Counter(values).items() if count > 1]
+
+
+def _check_size(runs: int) -> None:
+    if runs > MAX_RUNS:
+        raise InputError(f"The study has {runs:,} runs or more; the limit is {MAX_RUNS:,}.")

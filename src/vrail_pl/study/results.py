@@ -1,0 +1,125 @@
+"""What each run of a study came to, read back from its folder."""
+
+import csv
+import io
+import json
+import math
+import re
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from vrail_pl.errors import InputError
+from vrail_pl.runs import folder as names
+from vrail_pl.study.manifest import ERROR, Manifest
+from vrail_pl.study.planning import run_folder
+
+_COPIED = (
+    "converged",
+    "recent_return",
+    "exact_return",
+    "potential_r2",
+    "episodes",
+    "env_steps",
+    "updates",
+    "train_seconds",
+)
+_SOLVED = {
+    "episodes_to_solve": "episode",
+    "steps_to_solve": "env_steps",
+    "updates_to_solve": "updates",
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    """The runs of one config. `rows` are those of `results.csv`."""
+
+    name: str
+    settings: dict[str, Any]  # by dotted key
+    rows: list[dict[str, Any]] = field(repr=False)
+
+    @property
+    def thresholds(self) -> list[str]:
+        return [f"{level:g}" for level in self.settings["loop.thresholds"]]
+
+    @property
+    def failed(self) -> list[dict[str, Any]]:
+        return [row for row in self.rows if row["status"] == "failed"]
+
+    def column(self, name: str, missing: float = math.inf) -> np.ndarray:
+        """One value for each seed. A failed run has `missing`, so that it counts as the worst."""
+        return np.array([missing if x.get(name) is None else x[name] for x in self.rows], float)
+
+
+@dataclass(frozen=True)
+class Study:
+    folder: Path
+    groups: dict[str, Group]  # The first is the baseline.
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str]) -> Self:
+        """Every run in `folder` that has finished or failed."""
+        folder, groups = Path(folder), {}
+        for name, entry in Manifest.read(folder).configs.items():
+            found = (
+                re.fullmatch(r"seed_(0|[1-9][0-9]*)", x.name) for x in (folder / name).glob("*")
+            )
+            seeds = sorted(int(match[1]) for match in found if match)
+            if rows := [row for seed in seeds if (row := _row(folder, name, seed, entry.settings))]:
+                groups[name] = Group(name, entry.settings, rows)
+        return cls(folder, groups)
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return [row for group in self.groups.values() for row in group.rows]
+
+    @property
+    def failed(self) -> list[dict[str, Any]]:
+        return [row for group in self.groups.values() for row in group.failed]
+
+    def finished(self, name: str) -> list[Path]:
+        """The run folders of one config."""
+        seeds = [row["seed"] for row in self.groups[name].rows if row["status"] == "done"]
+        return [run_folder(self.folder, name, seed) for seed in seeds]
+
+    def to_csv(self) -> str:
+        rows = self.rows
+        measures = dict.fromkeys(key for row in rows for key in row if key != "error")
+        writer = csv.DictWriter(text := io.StringIO(), [*measures, "error"], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
+        return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and value[:1] in "=+-@" else value
+
+
+def _row(study: Path, name: str, seed: int, settings: dict[str, Any]) -> dict[str, Any] | None:
+    folder, row = run_folder(study, name, seed), {"config": name, "seed": seed}
+    if (path := folder / names.SUMMARY).exists():
+        try:
+            measures = _measures(json.loads(path.read_bytes()), settings)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged. Delete it to finish that run again.") from error
+        return {**row, "status": "done", **measures}
+    if (path := folder / ERROR).exists():
+        cause = path.read_text(encoding="utf-8", errors="replace").partition("\n")[0]
+        return {**row, "status": "failed", "error": cause}
+    return None
+
+
+def _measures(summary: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Infinite for what never happened, and None for what was not measured."""
+    crossings, solved, greedy = summary["crossings"], summary["solved_at"], summary["greedy_return"]
+    never = None if settings["evaluation.solved_return"] is None else math.inf
+    return {
+        **{f"crossing_{level}": at or math.inf for level, at in crossings.items()},
+        **{column: solved[key] if solved else never for column, key in _SOLVED.items()},
+        "greedy_return": greedy and greedy["mean"],
+        **{key: summary[key] for key in _COPIED},
+    }

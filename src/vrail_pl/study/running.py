@@ -1,0 +1,95 @@
+"""`run_study`: what the command does."""
+
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from vrail_pl.envs.making import make_env
+from vrail_pl.errors import InputError, Interrupted
+from vrail_pl.files import write_atomically
+from vrail_pl.runs import folder as names
+from vrail_pl.runs.signals import DeferredSignals
+from vrail_pl.settings import Config
+from vrail_pl.study import manifest, planning
+from vrail_pl.study.planning import Configs, plan_job, run_folder
+from vrail_pl.study.results import Study
+from vrail_pl.study.terminal import StudyProgress
+from vrail_pl.study.workers import Outcome, available_cores, run_locally
+
+
+def run_study(
+    configs: Configs,
+    *,
+    seeds: Iterable[int] | str,
+    out: str | PathLike[str],
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Study:
+    """Train whichever runs `out` lacks, then write `results.csv` and `report.html` there.
+
+    `configs` are files or shipped names, or a mapping from a name to anything `fit` takes.
+    `settings` are laid over each. Runs that failed are in the result's `failed`.
+    """
+    if jobs is not None and scheduler is not None:
+        raise InputError("--jobs is for this machine. With --scheduler the cluster decides.")
+    if jobs is not None and jobs < 1:
+        raise InputError("--jobs must be at least 1.")
+    study, seeds = Path(out), planning.checked_seeds(seeds)
+    planned = planning.plan_configs(configs, settings or {}, grid or {}, len(seeds))
+    for config in planned.values():
+        _check_runnable(config, seeds)
+    with ExitStack() as stack:
+        run: Any = partial(run_locally, processes=jobs or available_cores())
+        if scheduler is not None:
+            from vrail_pl.study.cluster import connect, run_on_cluster
+
+            run = partial(run_on_cluster, client=stack.enter_context(connect(scheduler)))
+        stack.enter_context(names.claimed(study))
+        manifest.record(study, planned, seeds)
+        # Seed by seed, so that an interrupted study has as much of one config as of another.
+        missing = [
+            (name, seed)
+            for seed in seeds
+            for name in planned
+            if not (run_folder(study, name, seed) / names.SUMMARY).exists()
+        ]
+        total = len(seeds) * len(planned)
+        shown = all(config.trainer.enable_progress_bar for config in planned.values())
+        _follow(
+            run(plan_job(study, name, planned[name], seed) for name, seed in missing),
+            StudyProgress(study.resolve().name, total, total - len(missing), shown=shown),
+        )
+        results = Study.load(study)
+        write_atomically(study / manifest.RESULTS, results.to_csv())
+    return results
+
+
+def _check_runnable(config: Config, seeds: Sequence[int]) -> None:
+    """Mistakes that would fail every run are reported once, before any starts."""
+    make_env(config.env).close()
+    for file in {planning.potential_file(config, seed) for seed in seeds}:
+        if file:
+            from vrail_pl.shaping.potential import Potential
+
+            Potential.load(file)
+
+
+def _follow(outcomes: Generator[Outcome], progress: StudyProgress) -> None:
+    def stop_at_once() -> None:
+        raise Interrupted(signals.received or 0)
+
+    with DeferredSignals() as signals, progress, closing(outcomes):
+        signals.on_signal = stop_at_once
+        for job, failure in outcomes:
+            error = job.folder / manifest.ERROR
+            if failure is None:
+                error.unlink(missing_ok=True)
+            else:
+                job.folder.mkdir(parents=True, exist_ok=True)
+                write_atomically(error, f"{failure.strip()}\n".encode(errors="replace"))
+            progress.advance(f"{job.folder.parent.name}/{job.folder.name}", failure)
