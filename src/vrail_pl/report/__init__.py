@@ -1,0 +1,1 @@
+"""Plots, pages and tables. Users' text stays text in all of them."""
