@@ -1,7 +1,10 @@
 """The errors that reach users as a few lines rather than a traceback."""
 
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
+from traceback import FrameSummary, extract_tb
 
 
 class InputError(ValueError):
@@ -18,6 +21,30 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.exit_status = 128 + signal_number
+
+
+def is_users_file(file: str) -> bool:
+    """False for this package, the standard library and installed packages."""
+    path = Path(file)
+    return not (
+        file.startswith("<")
+        or {"site-packages", "dist-packages"} & set(path.parts)
+        or any(path.is_relative_to(Path(known).parent) for known in (__file__, os.__file__))
+    )
+
+
+def users_frames(error: BaseException) -> list[FrameSummary]:
+    """The traceback from where it first enters the user's own code, which may be nowhere."""
+    frames = extract_tb(error.__traceback__)
+    entries = (n for n, frame in enumerate(frames) if is_users_file(frame.filename))
+    return frames[next(entries, len(frames)) :]
+
+
+def located(error: BaseException) -> str:
+    """The error in one line, with the last place in the user's own code that it came through."""
+    own = [frame for frame in users_frames(error) if is_users_file(frame.filename)]
+    where = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {error}{where}"
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vrail_pl.errors import InputError
@@ -12,9 +12,10 @@ PARTIAL_SUFFIX = ".partial"
 
 def read_text(path: Path, max_bytes: int) -> str:
     try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(f"{path} is larger than the limit of {max_bytes >> 20} MiB.")
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            # A pipe or device has no size to ask for.
+            if path.stat().st_size > max_bytes or len(text := file.read(max_bytes + 1)) > max_bytes:
+                raise InputError(f"{path} is larger than the limit of {max_bytes >> 20} MiB.")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
@@ -22,6 +23,14 @@ def read_text(path: Path, max_bytes: int) -> str:
     if not text.strip():
         raise InputError(f"{path} is empty.")
     return text
+
+
+def check_format_version(name: object, found: object, known: int) -> None:
+    if found != known:
+        advice = " Upgrade vrail-pl." * (isinstance(found, int) and found > known)
+        raise InputError(
+            f"{name} has format version {found!r:.20}, but this release reads {known}.{advice}"
+        )
 
 
 @contextmanager
@@ -34,9 +43,10 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(written.fileno())
         partial.replace(path)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def write_atomically(path: Path, content: str | bytes | memoryview) -> None:

@@ -1,16 +1,30 @@
 """Dotted settings on the command line: `--agent.n_step 3` or `--agent.n_step=3`."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from vrail_pl.errors import InputError
-from vrail_pl.runs.config import parse_yaml
 
 # Taken as typed, even where YAML would see a number or a mapping.
-_TEXT = ("env.id", "potential.file", "wandb.project", "wandb.entity", "wandb.group", "wandb.name")
+_TEXT = ("env.id", "potential.file", "wandb.")
+
+
+def split_dotted(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Dotted settings, and the rest. argparse would take their values for positional arguments."""
+    dotted: list[str] = []
+    others: list[str] = []
+    is_value = False
+    for word in words:
+        is_key = bool(re.match(r"--\w+\.", word))
+        (dotted if is_key or (is_value and not word.startswith("--")) else others).append(word)
+        is_value = is_key and "=" not in word
+    return dotted, others
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
+    from vrail_pl.runs.yaml_text import parse_yaml
+
     overrides = {}
     remaining = iter(words)
     for word in remaining:
@@ -18,6 +32,7 @@ def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
             raise InputError(f"Unexpected argument {word!r}. Settings look like --agent.n_step 3.")
         key, equals, text = word.removeprefix("--").partition("=")
         if not equals and (text := next(remaining, "--")).startswith("--"):
-            raise InputError(f"--{key} is not a flag, and has no value.")
-        overrides[key] = text if key in _TEXT and text != "null" else parse_yaml(text, f"--{key}")
+            raise InputError(f"--{key} is not a known flag, and as a setting it needs a value.")
+        is_text = key.startswith(_TEXT) and text != "null"
+        overrides[key] = text if is_text else parse_yaml(text, f"--{key}")
     return overrides

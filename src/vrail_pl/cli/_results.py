@@ -9,19 +9,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from vrail_pl.report.text import printable
 from vrail_pl.runs.folder import SUMMARY
 
 
 def print_table(title: str, rows: Mapping[str, object]) -> None:
     """Rows whose value is None are left out. Values stay text: Rich reads no markup in them."""
-    table = Table(title=Text(title), show_header=False)
+    table = Table(title=Text(printable(title)), show_header=False)
     table.add_column(style="bold")
     table.add_column(overflow="fold")
     for name, value in rows.items():
         if value is not None:
-            table.add_row(
-                Text(name), Text(f"{value:.4g}" if isinstance(value, float) else str(value))
-            )
+            shown = f"{value:.4g}" if isinstance(value, float) else str(value)
+            table.add_row(Text(printable(name)), Text(printable(shown)))
     Console().print(table)
 
 
@@ -34,7 +34,8 @@ def print_results(folder: Path) -> None:
     summary: dict[str, Any] = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
     greedy, solved, crossings = summary["greedy_return"], summary["solved_at"], summary["crossings"]
     rows = {
-        "Trained": "{cycles} cycles, {episodes:,} episodes, {env_steps:,} steps, "
+        "Trained": f"{summary['cycles']} cycle{'s' * (summary['cycles'] != 1)}, "
+        + "{episodes:,} episodes, {env_steps:,} steps, "
         "{updates:,} updates in {train_seconds:.1f} s".format(**summary),
         "Recent training return": summary["recent_return"],
         "Converged": {True: "yes", False: "no", None: None}[summary["converged"]],

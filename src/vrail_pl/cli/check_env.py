@@ -16,6 +16,9 @@ def run(arguments: Namespace) -> None:
     from vrail_pl.cli._results import print_table
     from vrail_pl.envs.checking import check_env
     from vrail_pl.runs.config import resolve_config
+    from vrail_pl.runs.potentials import check_potential
 
     config = resolve_config(arguments.config, {"env": arguments.env}, arguments.overrides)
-    print_table(config.env.name, check_env(config.env, config.features))
+    task, facts = check_env(config.env, config.features)
+    print_table(config.env.name, facts)
+    check_potential(config, task)

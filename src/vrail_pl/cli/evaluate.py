@@ -8,6 +8,8 @@ from vrail_pl.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = "Other code is named again as it was for fit: --agent.network file.py:Network."
+    parser.set_defaults(overrides={})
     add = parser.add_argument
     add("run", metavar="RUN", help="a run folder")
     add("--episodes", type=int, default=100, metavar="N", help="how many to play (default: 100)")
@@ -23,12 +25,16 @@ def run(arguments: Namespace) -> None:
         raise InputError("--episodes must be at least 1.")
     if arguments.seed is not None and not 0 <= arguments.seed < 2**32:
         raise InputError("--seed must be between 0 and 4294967295.")
+    if not Path(arguments.run).is_dir():
+        raise InputError(f"There is no run folder {arguments.run}.")
+    if stray := [key for key in arguments.overrides if "." not in key]:
+        raise InputError(f"Unknown argument --{stray[0]}. See vrail-pl evaluate --help.")
     from vrail_pl.cli._results import describe_returns, print_table
     from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE
     from vrail_pl.runs.filming import write_gif
     from vrail_pl.runs.run import load_run
 
-    named = {"env": arguments.env} if arguments.env else {}
+    named = arguments.overrides | ({"env": arguments.env} if arguments.env else {})
     trained = load_run(arguments.run, best=arguments.best, trust_code=arguments.trust_code, **named)
     if arguments.gif:
         write_gif(trained, arguments.gif, arguments.seed)

@@ -22,13 +22,16 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--potential", metavar="FILE", help="train under this frozen potential.json")
     add("--resume", action="store_true", help="continue or extend the run in --out")
     add("--trust-code", action="store_true", help="let a resumed run import the code that it names")
-    add("--print_config", action="store_true", help="print every setting and exit")
+    add(
+        "--print_config", "--print-config", action="store_true", help="print every setting and exit"
+    )
 
 
 def run(arguments: Namespace) -> None:
     from vrail_pl.cli._results import print_results
-    from vrail_pl.runs.config import dump_yaml, parse_yaml, read_layers
+    from vrail_pl.runs.config import dump_yaml, read_layers
     from vrail_pl.runs.fitting import plan, train_in_folder
+    from vrail_pl.runs.yaml_text import parse_yaml
 
     flags = {name: value for name, value in vars(arguments).items() if value is not None}
     settings = {

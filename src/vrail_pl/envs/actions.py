@@ -20,7 +20,7 @@ class Actions(Schema):
     starts: tuple[int, ...] = ()
     shape: tuple[int, ...] = ()
     dtype: str = "int64"
-    keys: tuple[str, ...] = ()
+    keys: tuple[str | int, ...] = ()
     parts: tuple["Actions", ...] = ()
 
     @classmethod
@@ -83,10 +83,18 @@ class Actions(Schema):
 
     def flat_mask(self, mask: Any) -> np.ndarray:
         """One flag for each action, from one flag for each option of each choice."""
-        flags = np.hstack(mask) if isinstance(mask, tuple) else np.asarray(mask).ravel()
+        flags = mask.ravel() if isinstance(mask, np.ndarray) else self._end_to_end(mask)
         if len(self.sizes) > 1 and len(flags) == sum(self.sizes):
             choices = np.split(flags, np.cumsum(self.sizes)[:-1])
             return np.all(np.meshgrid(*choices, indexing="ij"), axis=0).ravel()
         if len(flags) != self.n:
             raise InputError(f"The action mask has {len(flags)} entries for {self.n} actions.")
         return flags
+
+    def _end_to_end(self, mask: Any) -> np.ndarray:
+        if isinstance(mask, dict) and set(mask) == set(self.keys):
+            mask = [mask[key] for key in self.keys]
+        if len(self.sizes) == 1 or not isinstance(mask, tuple | list) or not mask:
+            return np.ravel(mask)
+        parts = self.parts if len(self.parts) == len(mask) else [self] * len(mask)
+        return np.hstack([part._end_to_end(x) for part, x in zip(parts, mask, strict=True)])

@@ -21,6 +21,7 @@ from vrail_pl.envs.making import (
     time_limit,
 )
 from vrail_pl.envs.reading import Reader
+from vrail_pl.envs.task import Task
 from vrail_pl.errors import listing
 from vrail_pl.settings import EnvSettings, FeatureSettings
 
@@ -29,8 +30,8 @@ _MOST_SECONDS = 2.0
 _MOST_NAMES = 40
 
 
-def check_env(settings: EnvSettings, features: FeatureSettings) -> dict[str, str | None]:
-    """Facts by title, from a spell of random play. Raises `InputError` where training would."""
+def check_env(settings: EnvSettings, features: FeatureSettings) -> tuple[Task, dict[str, Any]]:
+    """The task, and facts by title from a spell of random play. Raises where training would."""
     env, task = open_task(settings, features)
     reader = Reader(task, references.resolve(features.function))
     with closing(env), closing(make_env(settings, other_than=env)) as twin:
@@ -47,23 +48,21 @@ def check_env(settings: EnvSettings, features: FeatureSettings) -> dict[str, str
     )
     is_default = limit == DEFAULT_TIME_LIMIT and settings.max_episode_steps is None
     columns = sum(feature.width for feature in task.potential_features)
-    return {
+    unmasked = "not offered" if settings.masks else "turned off"
+    facts = {
         "Observation space": str(env.observation_space)[:400],
         "Action space": f"{env.action_space}: {task.n_actions} actions",
         "Features": f"{len(task.features)}: {listing(described, _MOST_NAMES)}",
         "Potential sees": f"{len(task.potential_names)} features in {columns} columns",
         "Images": listing(map(str, task.image_shapes)) or None,
-        "Action masks": "used"
-        if task.masked
-        else "not offered"
-        if settings.masks
-        else "turned off",
+        "Action masks": "used" if task.masked else unmasked,
         "Time limit": f"{limit:,} steps"
         + " (the default for an environment with none)" * is_default,
         "Speed": f"{np.median(seconds) * 1e6:,.1f} microseconds a step",
         "Seed repeats": "yes" if repeats else "no: draw random numbers from self.np_random",
         "Exact evaluation": "yes" if has_table else "no trustworthy transition table",
     }
+    return task, facts
 
 
 def _random_play(env: gym.Env, reader: Reader) -> Iterator[tuple[Any, float]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
 from itertools import pairwise, product
 from typing import Any
 
@@ -19,9 +20,10 @@ from vrail_pl.envs.features import (
     Source,
     check_size,
     check_unique,
+    no_such_feature,
     select,
 )
-from vrail_pl.envs.making import check_interface, make_env, mask_source, reset
+from vrail_pl.envs.making import make_env, reset, try_out
 from vrail_pl.envs.task import Image, Task
 from vrail_pl.errors import InputError, listing
 from vrail_pl.settings import EnvSettings, FeatureSettings
@@ -34,16 +36,18 @@ _MOST_CHANNELS = 32
 
 def open_task(settings: EnvSettings, features: FeatureSettings) -> tuple[gym.Env, Task]:
     """Make, check and describe an environment."""
-    env = make_env(settings)
-    task = describe(
-        env,
-        names=features.names,
-        function=references.resolve(features.function),
-        potential=features.potential,
-        masks=settings.masks,
-    )
-    check_interface(env)
-    return env, task
+    with ExitStack() as on_failure:
+        env = on_failure.enter_context(closing(make_env(settings)))
+        task = describe(
+            env,
+            names=features.names,
+            function=references.resolve(features.function),
+            potential=features.potential,
+            masks=False,
+        )
+        offers_masks = try_out(env, task.actions)
+        on_failure.pop_all()
+    return env, task.model_copy(update={"masked": settings.masks and offers_masks})
 
 
 def describe(
@@ -53,13 +57,17 @@ def describe(
     function: Callable[[Any], Any] | None = None,
     potential: Sequence[str] | None = None,
     masks: bool = True,
+    actions: Actions | None = None,
+    seed: int | None = 0,
 ) -> Task:
-    """Name the features of `env`. It is reset only to look for masks or to try `function`."""
-    actions = Actions.of(env.action_space)
+    """Name the features of `env`. It is played only to look for masks or to try `function`."""
+    actions = actions or Actions.of(env.action_space)
     features, images = _observation_features(env)
-    observation, info = reset(env, seed=0) if masks or function else (None, {})
-    added = _function_features(function(observation)) if function else []
+    added = _function_features(function(reset(env, seed)[0])) if function else []
     features = [*features, *_renamed(added, names)] if added else _renamed(features, names)
+    if not features:
+        raise InputError(f"The observation space {env.observation_space} holds no numbers.")
+    check_size(len(features), sum(feature.width for feature in features))
     check_unique(features)
     seen = features[-len(added) :] if potential is None else select(features, potential)
     return Task(
@@ -67,7 +75,7 @@ def describe(
         potential_names=tuple(feature.name for feature in seen),
         actions=actions,
         images=tuple(images),
-        masked=masks and mask_source(env, info) is not None,
+        masked=masks and try_out(env, actions),
     )
 
 
@@ -78,14 +86,14 @@ def _observation_features(env: gym.Env) -> tuple[list[Feature], list[Image]]:
         return _digit_features(digits), []
 
     features: list[Feature] = []
-    images = []
+    images, columns = [], 0
     for path, leaf in _leaves(space, ()):
         if image := _as_image(path, leaf):
             images.append(image)
-            features += _patch_features(image)
-        else:
-            features += _leaf_features(path, leaf)
-        check_size(len(features), sum(feature.width for feature in features))
+        found = _patch_features(image) if image else _leaf_features(path, leaf)
+        features += found
+        columns += sum(feature.width for feature in found)
+        check_size(len(features), columns)
 
     real_names = known.entry_names(env)
     if real_names and len(real_names) == len(features):
@@ -93,6 +101,10 @@ def _observation_features(env: gym.Env) -> tuple[list[Feature], list[Image]]:
     labels = (
         env.get_wrapper_attr("feature_labels") if env.has_wrapper_attr("feature_labels") else {}
     )
+    unknown = set(labels) - {feature.name for feature in features}
+    # A wrapper may drop a labelled feature, but the environment itself must have it.
+    if unknown and space == env.unwrapped.observation_space:
+        raise no_such_feature(sorted(unknown), features)
     return [_labelled(f, labels[f.name]) if f.name in labels else f for f in features], images
 
 
@@ -159,13 +171,14 @@ def _digit_features(digits: Mapping[str, Sequence[object]]) -> list[Feature]:
 
 
 def _as_image(path: ObservationPath, leaf: gym.Space) -> Image | None:
-    if not isinstance(leaf, spaces.Box) or len(leaf.shape) not in (2, 3):
+    if not isinstance(leaf, spaces.Box) or len(leaf.shape) not in (2, 3, 4) or 0 in leaf.shape:
         return None
     is_unit_range = leaf.low.min() >= 0 and leaf.high.max() <= 1 and leaf.dtype.kind == "f"
     is_bytes = leaf.dtype == np.uint8 and leaf.high.max() == 255
-    shape = leaf.shape if len(leaf.shape) == 3 else (1, *leaf.shape)
+    frames, *shape = (1, 1, *leaf.shape)[-4:]
     channels_last = shape[2] <= shape[0]
     channels, height, width = (shape[2], *shape[:2]) if channels_last else shape
+    channels *= frames
     # A small grid of floats is a table of numbers, which rounding to bytes would damage.
     smallest = _SMALLEST_IMAGE_SIDE if is_bytes else 32
     if (
@@ -199,7 +212,7 @@ def _function_features(example: Any) -> list[Feature]:
             raise InputError(f"The feature function must return numbers, but it gave {value!r}.")
         flags = array.dtype == bool
         leaf = spaces.Box(0, 1, array.shape, np.bool_ if flags else np.float32)  # type: ignore[arg-type]
-        for feature in _leaf_features((key or "features",), leaf):
+        for feature in _leaf_features(("features" if key is None else key,), leaf):
             assert feature.source is not None
             path = (FUNCTION,) if key is None else (FUNCTION, key)
             source = feature.source.model_copy(update={"path": path})
@@ -238,5 +251,7 @@ def _renamed(
             )
         names = dict(zip(current, names, strict=True))
     if unknown := sorted(set(names) - set(current)):
-        raise InputError(f"There is no feature {listing(unknown)}. There are: {listing(current)}.")
+        raise no_such_feature(unknown, features)
+    if not all(names.values()):
+        raise InputError("features.names has an empty name.")
     return [f.model_copy(update={"name": names.get(f.name, f.name)}) for f in features]

@@ -16,6 +16,7 @@ from vrail_pl.schema import Schema
 
 MAX_FEATURES = 16_384
 MAX_COLUMNS = 131_072
+MAX_QUADRATIC_COLUMNS = 1024
 
 # The first step of the path of a feature that the user's function returns.
 FUNCTION = "<function>"
@@ -38,6 +39,12 @@ class Source(Schema):
     stride: int = Field(1, ge=1)
     span: int = Field(0, ge=0)
     patch: tuple[int, int, int, int, int] | None = None
+
+    @model_validator(mode="after")
+    def _inside_its_array(self) -> Self:
+        if self.index >= self.size:
+            raise ValueError(f"{self.name} has an index beyond its size.")
+        return self
 
 
 class Feature(Schema):
@@ -69,6 +76,15 @@ class Feature(Schema):
         return len(self.labels) or 1
 
     @property
+    def original_name(self) -> str:
+        """The name that it had before the user renamed it."""
+        return self.source.name if self.source else self.name
+
+    @property
+    def is_computed(self) -> bool:
+        return self.source is not None and self.source.path[:1] == (FUNCTION,)
+
+    @property
     def column_names(self) -> list[str]:
         return [f"{self.name}={label}" for label in self.labels] or [self.name]
 
@@ -82,6 +98,16 @@ def check_size(n_features: int, n_columns: int) -> None:
             f"The observation has {n_features:,} features in {n_columns:,} columns, over the limit "
             f"of {MAX_FEATURES:,} in {MAX_COLUMNS:,}. Wrap the environment so that it gives a "
             "smaller observation, or an image as uint8."
+        )
+
+
+def check_quadratic_size(features: Sequence[Feature]) -> None:
+    columns = sum(feature.width for feature in features)
+    if columns > MAX_QUADRATIC_COLUMNS:
+        raise InputError(
+            f"A quadratic potential over {columns:,} columns needs {columns**2:,} weights; the "
+            f"limit is {MAX_QUADRATIC_COLUMNS:,} columns. Choose fewer features with "
+            "features.potential, or use --potential.form linear."
         )
 
 
@@ -133,6 +159,11 @@ def measure_scaling(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray,
     return np.where(counts, 0.0, center), np.where(counts, 1.0, scale)
 
 
+def no_such_feature(names: Sequence[str], features: Sequence[Feature]) -> InputError:
+    known = listing(feature.name for feature in features)
+    return InputError(f"There is no feature {listing(names)}. There are: {known}.")
+
+
 def select(features: Sequence[Feature], wanted: Sequence[str]) -> Features:
     """The features with these names, or below these paths (`arm` selects `arm.angle`)."""
 
@@ -141,8 +172,7 @@ def select(features: Sequence[Feature], wanted: Sequence[str]) -> Features:
 
     unknown = [path for path in wanted if not any(is_under(f.name, path) for f in features)]
     if unknown:
-        known = listing(feature.name for feature in features)
-        raise InputError(f"There is no feature {listing(unknown)}. There are: {known}.")
+        raise no_such_feature(unknown, features)
     return tuple(f for f in features if any(is_under(f.name, path) for path in wanted))
 
 
@@ -154,10 +184,14 @@ def locate(wanted: Sequence[Feature], offered: Sequence[Feature]) -> np.ndarray:
     positions = {feature.name: position for position, feature in enumerate(offered)}
     found, problems = [], []
     for feature in wanted:
-        original = feature.source.name if feature.source else feature.name
-        position = positions.get(feature.name, positions.get(original))
+        position = positions.get(feature.name)
+        if position is None or offered[position].original_name == feature.name:
+            position = positions.get(feature.original_name, position)
         if position is None:
-            problems.append(f"{feature.name} (missing)")
+            cause = (
+                "from a feature function, which is missing" if feature.is_computed else "missing"
+            )
+            problems.append(f"{feature.name} ({cause})")
         elif offered[position].labels != feature.labels:
             kinds = (listing(f.labels, 6) or "a number" for f in (feature, offered[position]))
             problems.append("{} (is {} in the potential, but {} here)".format(feature.name, *kinds))

@@ -19,6 +19,7 @@ _ENTRY_NAMES = {
     "CartPoleEnv": "cart_position cart_velocity pole_angle pole_angular_velocity",
     "AcrobotEnv": "cos_theta1 sin_theta1 cos_theta2 sin_theta2 theta1_velocity theta2_velocity",
     "MountainCarEnv": "position velocity",
+    "Continuous_MountainCarEnv": "position velocity",
     "LunarLander": "x y x_velocity y_velocity angle angular_velocity left_leg right_leg",
 }
 _ENTRYWISE = (

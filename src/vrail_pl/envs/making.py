@@ -8,9 +8,11 @@ import gymnasium as gym
 import numpy as np
 
 from vrail_pl import references
+from vrail_pl.arguments import from_plain
+from vrail_pl.envs.actions import Actions
 from vrail_pl.envs.known import layers
-from vrail_pl.errors import InputError
-from vrail_pl.settings import EnvSettings
+from vrail_pl.errors import InputError, located
+from vrail_pl.settings import Component, EnvSettings
 
 DEFAULT_TIME_LIMIT = 10_000
 _LARGEST_REWARD = 1e30  # Replay holds float32.
@@ -37,21 +39,31 @@ def make_env(
 ) -> gym.Env:
     """A new environment with its wrappers. It always has a time limit."""
     try:
-        env = _make_base(settings, {**settings.kwargs, **extra_kwargs})
+        env = _make_base(settings, {**from_plain(settings.kwargs, "env.kwargs"), **extra_kwargs})
         if not isinstance(env, gym.Env):
             is_old = hasattr(env, "step") and not isinstance(env, gym.vector.VectorEnv)
             raise InputError(
                 f"The environment must be a single gymnasium.Env, not {type(env).__name__}. "
                 + _OLD_API * is_old
             )
+        if settings.max_episode_steps and time_limit(env) is None:
+            # Inside the wrappers, where `gym.make` puts it too.
+            env = gym.wrappers.TimeLimit(env, settings.max_episode_steps)
         for wrapper in settings.wrappers:
-            env = references.resolve(wrapper.class_path)(env, **wrapper.init_args)
+            env = _wrapped(env, wrapper)
     except InputError:
         raise
     except gym.error.DeprecatedEnv as error:
         raise InputError(str(error)) from error
+    except gym.error.UnregisteredEnv as error:
+        raise InputError(
+            f"Unknown environment {settings.name}: {error}\n"
+            "If a package registers it, name that too, as package:id."
+        ) from error
     except Exception as error:
-        raise InputError(f"Cannot make the environment {settings.name}: {error}") from error
+        raise InputError(
+            f"Cannot make the environment {settings.name}: {located(error)}"
+        ) from error
     if other_than is not None and env.unwrapped is other_than.unwrapped:
         raise InputError(
             "The factory must make a new environment each time: evaluation needs its own."
@@ -65,6 +77,18 @@ def make_env(
     if limit is not None and limit > own_limit:
         raise InputError(f"env.max_episode_steps is {limit}, but a wrapper cuts at {own_limit}.")
     return gym.wrappers.TimeLimit(env, limit) if limit and limit < own_limit else env
+
+
+def _wrapped(env: gym.Env, wrapper: Component) -> gym.Env:
+    wrap = references.resolve(wrapper.class_path)
+    given = from_plain(wrapper.init_args, "env.wrappers")
+    if getattr(wrap, "__module__", "").startswith("gymnasium."):
+        # These insist on tuples for shapes, which YAML does not have.
+        given = {name: tuple(x) if isinstance(x, list) else x for name, x in given.items()}
+    wrapped = wrap(env, **given)
+    if not isinstance(wrapped, gym.Env):
+        raise InputError(f"The wrapper {wrapper.class_path} must return a gymnasium.Env.")
+    return wrapped
 
 
 def _make_base(settings: EnvSettings, kwargs: dict[str, Any]) -> Any:
@@ -106,7 +130,7 @@ def episode_seed(run_seed: int, episode: int, *, evaluation: bool = False) -> in
     return mixed % (1 << 64) >> 33
 
 
-def reset(env: gym.Env, seed: int) -> tuple[Any, dict[str, Any]]:
+def reset(env: gym.Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
     try:
         result = env.reset(seed=seed)
     except TypeError as error:
@@ -119,7 +143,10 @@ def reset(env: gym.Env, seed: int) -> tuple[Any, dict[str, Any]]:
 
 
 def checked_reward(reward: Any) -> float:
-    number = float(reward)
+    try:
+        number = float(reward)
+    except (TypeError, ValueError):
+        raise InputError(f"A reward must be one number, not {reward!r:.40}.") from None
     if not -_LARGEST_REWARD < number < _LARGEST_REWARD:
         raise InputError(
             f"The environment gave the reward {number}. Rewards must be finite; fix the "
@@ -128,30 +155,29 @@ def checked_reward(reward: Any) -> float:
     return number
 
 
-def check_interface(env: gym.Env) -> None:
-    """Take one step, so that an old-style environment is refused before any work is done."""
+def try_out(env: gym.Env, actions: Actions) -> bool:
+    """Take one step, so that an old-style environment is refused before any work is done.
+
+    Returns whether it offers action masks.
+    """
     _, info = reset(env, seed=0)
-    env.action_space.seed(0)
-    source = mask_source(env, info)
-    if source and isinstance(env.action_space, gym.spaces.Discrete):
-        action = env.action_space.start + int(np.argmax(source(info)))
-    elif source:
-        return  # A random action might be a forbidden one.
-    else:
-        action = env.action_space.sample()
+    mask = mask_source(env, info)(info)
+    action = 0 if mask is None else int(np.argmax(actions.flat_mask(mask)))
     try:
-        _, _, _, _, _ = env.step(action)
+        _, reward, _, _, info = env.step(actions.for_env(action))
     except ValueError as error:
         if "values to unpack (expected 5" in str(error):
             raise InputError(_OLD_API) from error
         raise
+    checked_reward(reward)
+    if not isinstance(info, dict):
+        raise InputError(f"The info that step returns must be a dict, not {info!r:.40}.")
+    return mask is not None or "action_mask" in info
 
 
-def mask_source(env: gym.Env, info: dict[str, Any]) -> Callable[[dict[str, Any]], Any] | None:
-    """A function from a step's info to the action mask, if the environment offers one."""
-    if "action_mask" in info:
-        return lambda info: info.get("action_mask")
-    if env.has_wrapper_attr("action_masks"):
+def mask_source(env: gym.Env, info: dict[str, Any]) -> Callable[[dict[str, Any]], Any]:
+    """From the info of a reset, a function from any info to the action mask, or to None."""
+    if "action_mask" not in info and env.has_wrapper_attr("action_masks"):
         method = env.get_wrapper_attr("action_masks")
-        return lambda _: method()
-    return None
+        return lambda _: method() if callable(method) else env.get_wrapper_attr("action_masks")
+    return lambda info: info.get("action_mask")

@@ -8,7 +8,7 @@ import numpy as np
 from vrail_pl.envs.features import FUNCTION, ObservationPath
 from vrail_pl.envs.reading_kernels import Decoding, decode
 from vrail_pl.envs.task import States, Task
-from vrail_pl.errors import InputError
+from vrail_pl.errors import InputError, located
 from vrail_pl.jit import handle
 
 
@@ -24,7 +24,7 @@ class Reader:
         self.mask = np.ones(task.n_actions, bool)
 
         starts: dict[ObservationPath, int] = {}
-        self._leaves: list[tuple[ObservationPath, int, int]] = []
+        leaves: list[tuple[ObservationPath, int, int]] = []
         patches: dict[ObservationPath, list[tuple[int, ...]]] = {}
         recipes, n_entries = [], 0
         for feature in task.features:
@@ -35,49 +35,55 @@ class Reader:
                 starts[source.path] = n_entries
                 n_entries += 1
             elif source.path not in starts:
-                self._leaves.append((source.path, n_entries, source.size))
+                leaves.append((source.path, n_entries, source.size))
                 starts[source.path] = n_entries
                 n_entries += source.size
             entry = starts[source.path] + source.index
             recipes.append((entry, source.start, source.stride, source.span, len(feature.labels)))
         self._patch_means = [_PatchMeans(np.array(patches[image.path])) for image in task.images]
         self._entries, self._recipes = np.zeros(n_entries), np.array(recipes, np.int64)
+        self._leaves = [(path, self._entries[at : at + size], size) for path, at, size in leaves]
         self._decoding = handle(Decoding(self._entries, self._recipes, self.values))
+        self._mask_shape = self.mask.shape if len(task.actions.sizes) == 1 else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Reader, (self.task, self.function)
 
     def read(self, observation: Any) -> np.ndarray:
         """The values [features] of one observation."""
-        entries = self._entries
         computed = self.function(observation) if self.function else None
         try:
-            for path, first, size in self._leaves:
+            for path, entries, size in self._leaves:
                 leaf = observation
                 for step in path:
                     leaf = computed if step == FUNCTION else leaf[step]
-                if size == 1 and type(leaf) is int:
-                    entries[first] = leaf
+                if type(leaf) is np.ndarray:
+                    is_ready = leaf.size == size and leaf.ndim < 2
+                    entries[...] = leaf if is_ready else leaf.reshape(size)
+                elif size == 1 and type(leaf) is not list:
+                    entries[0] = leaf
                 else:
-                    entries[first : first + size] = np.asarray(leaf).reshape(size)
+                    entries[...] = np.reshape(leaf, size)
             if self.images:
                 self._read_images(observation)
-        except (LookupError, TypeError, ValueError) as error:
-            raise InputError(f"An observation does not fit its space: {error!r}.") from error
+        except (LookupError, OverflowError, TypeError, ValueError) as error:
+            raise InputError(f"An observation does not fit its space: {located(error)}.") from error
         wrong = decode(self._decoding)
         if wrong >= 0:
             raise InputError(
                 f"The observation gives {self.task.features[wrong].name} the value "
-                f"{entries[self._recipes[wrong, 0]]:g}. Observations must be finite and, where "
-                "discrete, inside their space; fix the environment or clean them in a wrapper."
+                f"{self._entries[self._recipes[wrong, 0]]:g}. Observations must be finite and, "
+                "where discrete, inside their space; fix the environment or clean them in a wrapper."
             )
         return self.values
 
     def read_mask(self, mask: Any) -> np.ndarray:
         """Flags [actions]. No mask allows everything. So does an empty one, which has no best."""
-        self.mask[:] = True if mask is None else self.task.actions.flat_mask(mask)
-        if not np.count_nonzero(self.mask):
-            self.mask[:] = True
+        if mask is not None:
+            is_flat = type(mask) is np.ndarray and mask.shape == self._mask_shape
+            self.mask[...] = mask if is_flat else self.task.actions.flat_mask(mask)
+        if mask is None or 1 not in self.mask.tobytes():
+            self.mask.fill(True)
         return self.mask
 
     def read_all(self, observations: Iterable[Any]) -> States:
@@ -101,7 +107,10 @@ class Reader:
                 if not (pixels.min() >= 0 and pixels.max() <= 1):
                     raise ValueError("an image has a pixel that is NaN or outside 0 to 1")
                 pixels = np.rint(pixels * 255)
-            stored[:] = np.moveaxis(pixels, 2, 0) if image.channels_last else pixels
+            pixels = np.moveaxis(pixels, -1, -3) if image.channels_last else pixels
+            if pixels.shape[-2:] != stored.shape[-2:]:
+                raise ValueError(f"an image is {pixels.shape[-2:]}, not {stored.shape[-2:]}")
+            stored[...] = pixels.reshape(stored.shape)
             self._entries[means.entries] = means(stored)
 
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vrail_pl.envs.actions import Actions
-from vrail_pl.envs.features import FUNCTION, Features, ObservationPath
+from vrail_pl.envs.features import Features, ObservationPath
 from vrail_pl.schema import Schema
 
 
 class Image(Schema):
-    """An image in the observation. It is stored as bytes, channels first."""
+    """An image in the observation. It is stored as bytes, with channels (and frames) first."""
 
     path: ObservationPath
     shape: tuple[int, int, int]
@@ -48,7 +48,7 @@ class Task(Schema):
 
     @property
     def needs_function(self) -> bool:
-        return any(f.source and f.source.path[:1] == (FUNCTION,) for f in self.features)
+        return any(feature.is_computed for feature in self.features)
 
 
 class States(NamedTuple):

@@ -4,7 +4,9 @@ from typing import Any
 
 from vrail_pl import references
 from vrail_pl.agents.dqn import DQNAgent
+from vrail_pl.arguments import from_plain
 from vrail_pl.envs.task import Task
+from vrail_pl.errors import InputError, located
 from vrail_pl.estimators.estimator import PotentialEstimator
 from vrail_pl.loop import BiLevelLoop
 from vrail_pl.replay.datamodule import ReplayDataModule
@@ -22,8 +24,11 @@ def build_data(config: Config) -> ReplayDataModule:
 def build_loop(config: Config, task: Task, frozen: Potential | None) -> BiLevelLoop:
     agent_settings = _changed(config.agent)
     make_agent = references.resolve(agent_settings.pop("class_path", DQNAgent))
-    own_arguments = agent_settings.pop("init_args", {})
-    agent = make_agent(task, seed=config.seed, **agent_settings, **own_arguments)
+    own_arguments = from_plain(agent_settings.pop("init_args", {}), "agent.init_args")
+    try:
+        agent = make_agent(task, seed=config.seed, **agent_settings, **own_arguments)
+    except TypeError as error:
+        raise InputError(f"Cannot make the agent: {located(error)}") from error
     potential: PotentialEstimator | Potential | None = frozen
     if config.potential.is_learned:
         potential = PotentialEstimator(task.potential_features, **_changed(config.potential))

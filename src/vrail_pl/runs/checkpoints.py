@@ -2,12 +2,13 @@
 
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import torch
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from vrail_pl.errors import InputError
-from vrail_pl.files import replacing
+from vrail_pl.files import check_format_version, replacing
 from vrail_pl.loop import FORMAT_VERSION
 
 Checkpoint = dict[str, Any]
@@ -26,17 +27,19 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if not path.is_file():
         raise InputError(f"There is no checkpoint {path}.")
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        with path.open("rb") as file:
+            if ZipFile(file).testzip():  # torch writes checksums, but never reads them.
+                raise BadZipFile
+            file.seek(0)
+            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+    except PermissionError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # What torch raises depends on where the damage is.
         raise InputError(f"{path} is damaged, or is not a vrail-pl checkpoint.") from error
     header = checkpoint.get("vrail") if isinstance(checkpoint, dict) else None
     if not isinstance(header, dict):
         raise InputError(f"{path} is not a vrail-pl checkpoint.")
-    if header.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {header.get('format_version')}, but this release reads "
-            f"version {FORMAT_VERSION}. Upgrade vrail-pl."
-        )
+    check_format_version(path, header.get("format_version"), FORMAT_VERSION)
     if "config" not in header:
         raise InputError(f"{path} comes from a Trainer of your own. Resume it with ckpt_path.")
     return checkpoint

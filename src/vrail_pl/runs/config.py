@@ -1,27 +1,23 @@
 """Reading configs: shipped ones by name, users' by path, and overrides on top."""
 
-import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
-
 import vrail_pl
-from vrail_pl import references
+from vrail_pl import arguments, references
 from vrail_pl.errors import InputError, did_you_mean, listing
 from vrail_pl.files import read_text
+from vrail_pl.runs.yaml_text import MAX_DEPTH, format_yaml, parse_yaml
+from vrail_pl.schema import Schema
 from vrail_pl.settings import Config
 
 Tree = dict[str, Any]
 ConfigSource = str | PathLike[str] | Mapping[str, Any] | Config | None
 
 MAX_BYTES = 1 << 20
-MAX_DEPTH = 32
-MAX_ALIASES = 16
 # The keys whose values may name code, or a list of components that do.
 CODE_KEYS = (
     "env.id",
@@ -34,7 +30,9 @@ CODE_KEYS = (
     "trainer.logger",
 )
 _SHORTHANDS = {"env": "id", "potential": "file"}
-_ALIASES = {"trainer.max_epochs": "cycles"}
+# LightningCLI's names for these.
+_ALIASES = {"trainer.max_epochs": "cycles", "seed_everything": "seed"}
+_GROUPS = {name for name, field in Config.model_fields.items() if field.default_factory}
 
 _PACKAGE = Path(vrail_pl.__file__).parent
 # A wheel carries a copy of the checkout's configs folder.
@@ -58,56 +56,36 @@ def find_config(name: str | PathLike[str], beside: Path = Path()) -> Path:
     raise InputError(f"There is no config file {name}.{hint}")
 
 
-def parse_yaml(text: str, name: str) -> Any:
-    """YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
-    try:
-        _check_bounded(text, name)
-        return YAML(typ="safe", pure=True).load(text)
-    except InputError:
-        raise
-    except (YAMLError, ValueError, TypeError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f", line {mark.line + 1}" if mark else ""
-        raise InputError(f"{name}{where}: {getattr(error, 'problem', error)}") from error
-
-
-def _check_bounded(text: str, name: str) -> None:
-    depth = aliases = 0
-    for event in YAML(typ="safe", pure=True).parse(text):
-        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-        aliases += isinstance(event, AliasEvent)
-        if depth > MAX_DEPTH or aliases > MAX_ALIASES:
-            raise InputError(
-                f"{name} is over the limit of {MAX_DEPTH} levels or {MAX_ALIASES} aliases."
-            )
-
-
 def dump_yaml(config: Config) -> str:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.default_flow_style, yaml.width = False, 4096
-    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    yaml.dump(as_plain(config), text := io.StringIO())
-    return text.getvalue()
+    return format_yaml(as_plain(config))
 
 
 def as_plain(config: Config) -> Tree:
     """The config with each Python object replaced by its name."""
-    return config.model_dump(mode="json", fallback=_plain)
+    return _as_tree(config, references.reference_to, arguments.to_plain)
 
 
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else references.reference_to(value)
+def _as_tree(value: Any, code: Callable[[Any], Any], given: Callable[[Any], Any]) -> Any:
+    """`code` converts a class or function, and `given` the arguments that are meant for it."""
+    if isinstance(value, Schema):
+        return {
+            name: given(x) if name in ("kwargs", "init_args") else _as_tree(x, code, given)
+            for name, x in value
+        }
+    if isinstance(value, tuple):
+        return [_as_tree(entry, code, given) for entry in value]
+    return value if isinstance(value, str | int | float | dict | None) else code(value)
 
 
 def read_tree(source: ConfigSource, _including: tuple[Path, ...] = ()) -> Tree:
     """Only the settings that `source` gives, with its paths made absolute."""
     if isinstance(source, Config):
-        return source.model_dump()
+        return _as_tree(source, lambda code: code, dict)
     if source is None or isinstance(source, Mapping):
         return _normalised(source or {}, Path())
     path = find_config(source).resolve()
-    if path in _including:
-        raise InputError(f"{path} extends itself.")
+    if path in _including or len(_including) > MAX_DEPTH:
+        raise InputError(f"{path} extends itself, or is over {MAX_DEPTH} files deep.")
     content = parse_yaml(read_text(path, MAX_BYTES), str(source))
     if not isinstance(content, dict):
         raise InputError(f"{source} holds no settings. It should have lines such as 'seed: 0'.")
@@ -149,13 +127,11 @@ def _normalised(content: Mapping[str, Any], folder: Path) -> Tree:
         first, *rest = str(key).split(".")
         for step in reversed(rest):
             value = {step: value}
-        if first in _SHORTHANDS and not isinstance(value, Mapping):
+        if first in _GROUPS and value is None:  # Its keys may all have been commented out.
+            continue
+        if first in _SHORTHANDS and not isinstance(value, Mapping | Schema):
             value = {_SHORTHANDS[first]: value}
-        earlier = dict(flattened(tree))
-        for name, _ in flattened({first: value}):
-            if name in earlier and not isinstance(earlier[name], Mapping):
-                raise InputError(f"{name} is set twice.")
-        tree = merged(tree, {first: dict(value) if isinstance(value, Mapping) else value})
+        _add(tree, first, dict(value) if isinstance(value, Mapping | Schema) else value, first)
     for key, value in list(flattened(tree)):
         group, _, name = key.partition(".")
         if key in CODE_KEYS:
@@ -163,8 +139,19 @@ def _normalised(content: Mapping[str, Any], folder: Path) -> Tree:
         elif key == "potential.file" and isinstance(value, str | PathLike):
             tree[group][name] = str((folder / Path(value).expanduser()).resolve())
         elif key in _ALIASES:
-            tree[_ALIASES[key]] = tree[group].pop(name)
+            del (tree[group] if name else tree)[name or group]
+            _add(tree, _ALIASES[key], value, _ALIASES[key])
     return tree
+
+
+def _add(tree: Tree, key: str, value: Any, name: str) -> None:
+    if type(value) is dict and isinstance(tree.setdefault(key, {}), dict):
+        for inner, setting in value.items():
+            _add(tree[key], inner, setting, f"{name}.{inner}")
+    elif key in tree:
+        raise InputError(f"{name} is set twice.")
+    else:
+        tree[key] = value
 
 
 def _anchored(code: Any, folder: Path) -> Any:

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vrail_pl.envs.making import make_env
-from vrail_pl.errors import InputError
+from vrail_pl.envs.describing import open_task
+from vrail_pl.errors import InputError, Interrupted
 from vrail_pl.files import write_atomically
 from vrail_pl.runs import folder as names
 from vrail_pl.runs.config import ConfigSource, dump_yaml, read_layers, read_tree, resolve_config
+from vrail_pl.runs.potentials import check_potential
+from vrail_pl.runs.resuming import how_to_resume
 from vrail_pl.runs.signals import DeferredSignals
 from vrail_pl.runs.trust import require_trust
 from vrail_pl.settings import Config
@@ -73,25 +76,42 @@ def train_in_folder(
 ) -> Path:
     if config.env.id is None:
         raise InputError("There is no environment to train on. Give --env or --config.")
-    if out is not None and not resume:
-        names.check_unused(Path(out))
-    make_env(config.env).close()
+    if out is not None:
+        names.check_unused(Path(out), resume=resume)
+    if out is None or not Path(out, names.LAST).exists():
+        env, task = open_task(config.env, config.features)
+        env.close()
+        check_potential(config, task)
     short_name = re.sub(r"\W+", "-", re.split("[:/]", config.env.name)[-1]).strip("-")
     folder = Path(out) if out is not None else names.new_folder(short_name)
-    with DeferredSignals() as signals, names.claimed(folder):
-        if not resume:
-            names.check_unused(folder)
-        is_fresh = not (folder / names.CONFIG).exists()
-        if is_fresh:
-            # Before the slow imports, so that a run killed during them can be resumed.
-            write_atomically(folder / names.CONFIG, dump_yaml(config))
-        from vrail_pl.runs.training import train
-
-        try:
-            train(config, folder, signals, callbacks)
-        except InputError:
-            if is_fresh and not (folder / names.LAST).exists():
-                # Nothing was trained, so the corrected command may use the same folder.
-                (folder / names.CONFIG).unlink()
-            raise
+    try:
+        with DeferredSignals(announce=config.trainer.enable_progress_bar) as signals:
+            _train_under_lock(config, folder, resume, signals, callbacks)
+    except (Exception, Interrupted) as error:
+        if out is None:
+            with suppress(OSError):
+                folder.rmdir()  # Only if it is empty.
+        if isinstance(error, Interrupted) and (folder / names.CONFIG).exists():
+            error.add_note(how_to_resume(config, folder))
+        raise
     return folder
+
+
+def _train_under_lock(
+    config: Config, folder: Path, resume: bool, signals: DeferredSignals, callbacks: Sequence[Any]
+) -> None:
+    with names.claimed(folder):
+        names.check_unused(folder, resume=resume)
+        is_fresh = not any((folder / name).exists() for name in (names.CONFIG, names.LAST))
+        try:
+            if is_fresh:
+                # Before the slow imports, so that a run killed during them can be resumed.
+                write_atomically(folder / names.CONFIG, dump_yaml(config))
+            from vrail_pl.runs.training import train
+
+            if not signals.received:
+                train(config, folder, signals, callbacks)
+        except Exception:
+            if is_fresh and not (folder / names.LAST).exists():
+                names.abandon(folder)
+            raise

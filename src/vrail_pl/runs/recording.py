@@ -11,6 +11,7 @@ import numpy as np
 
 from vrail_pl.callbacks.base import LoopCallback
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
+from vrail_pl.errors import TrainingError
 from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE
 from vrail_pl.files import write_atomically
 from vrail_pl.runs import folder as names
@@ -31,12 +32,8 @@ class Recorder(LoopCallback):
     def __init__(
         self, folder: Path, config: Config, evaluation: GreedyEvaluation, signals: DeferredSignals
     ) -> None:
-        self.folder, self.config, self.evaluation, self.signals = (
-            folder,
-            config,
-            evaluation,
-            signals,
-        )
+        self.folder, self.config = folder, config
+        self.evaluation, self.signals = evaluation, signals
         self._next_save = 0.0
         self._header: dict[str, Any] = {}
         self._rows = ["episode,env_steps,return,length,epsilon\n"]
@@ -65,6 +62,8 @@ class Recorder(LoopCallback):
 
     def _save(self) -> None:
         started = monotonic()
+        if not all(weights.isfinite().all() for weights in self.loop.parameters()):
+            raise TrainingError("The weights are no longer finite. Lower agent.learning_rate.")
         (self.folder / names.SUMMARY).unlink(missing_ok=True)  # It marks a finished run.
         self.trainer.save_checkpoint(self.folder / names.LAST, weights_only=False)
         new_episodes = self.data.episodes[len(self._rows) - 1 :]

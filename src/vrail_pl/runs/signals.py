@@ -1,8 +1,10 @@
 """Putting off Ctrl-C and SIGTERM until the run can be saved."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
 from vrail_pl.errors import Interrupted
@@ -15,9 +17,11 @@ class StopRequested(Exception):
 class DeferredSignals:
     """The first signal is only noted; a second one stops at once. Either ends in `Interrupted`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, announce: bool = False) -> None:
+        self.announce = announce
         self.received: int | None = None
         self.on_signal: Callable[[], None] = lambda: None
+        self._insisted = False
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -29,11 +33,17 @@ class DeferredSignals:
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
-        if self.received and (error is None or isinstance(error, StopRequested | SystemExit)):
+        stopped = error is None or isinstance(error, StopRequested | SystemExit)
+        # The second signal may land in an import or the compiler, which report it as their own.
+        if self.received and (stopped or self._insisted):
             raise Interrupted(self.received) from None
 
     def _note(self, number: int, frame: Any) -> None:
         if self.received:
+            self._insisted = True
             raise Interrupted(number)
         self.received = number
+        if self.announce and number == signal.SIGINT:
+            with suppress(OSError):  # Not print, whose lock the interrupted code may hold.
+                os.write(2, b"\nStopping at the next safe point. Ctrl-C again stops at once.\n")
         self.on_signal()

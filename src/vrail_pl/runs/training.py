@@ -13,18 +13,20 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from vrail_pl import references
+from vrail_pl.arguments import from_plain
 from vrail_pl.callbacks.budget import Budget
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
-from vrail_pl.errors import InputError
+from vrail_pl.errors import InputError, TrainingError, located
 from vrail_pl.evaluation import borrowed_global_generators
 from vrail_pl.files import write_atomically
 from vrail_pl.runs import folder as names
 from vrail_pl.runs.building import build_data, build_loop
 from vrail_pl.runs.checkpoints import RunCheckpointIO, read_checkpoint
 from vrail_pl.runs.config import dump_yaml
+from vrail_pl.runs.potentials import frozen_potential
 from vrail_pl.runs.recording import Recorder
 from vrail_pl.runs.reporting import reporting_callbacks
-from vrail_pl.runs.resuming import check_resumable
+from vrail_pl.runs.resuming import check_resumable, how_to_resume, starts_over
 from vrail_pl.runs.signals import DeferredSignals
 from vrail_pl.settings import Component, Config
 from vrail_pl.shaping.potential import Potential
@@ -40,10 +42,12 @@ def train(
         if checkpoint:
             check_resumable(config, data.task, checkpoint)
         loop = build_loop(config, data.task, _frozen_potential(config, checkpoint))
+        if checkpoint and starts_over(config, checkpoint):
+            checkpoint = None
 
         budget = Budget(config.cycles, config.step_cap)
         evaluation = GreedyEvaluation(**dict(config.evaluation))
-        watchers = [*map(_instantiate, config.trainer.callbacks), *callbacks]
+        watchers = [*(_instantiate(x, pl.Callback) for x in config.trainer.callbacks), *callbacks]
         watchers += reporting_callbacks(config, folder, budget, evaluation)
         recorder = Recorder(folder, config, evaluation, signals)
         # The recorder comes last, so that it saves the others' state after they have acted.
@@ -52,18 +56,21 @@ def train(
         )
         write_atomically(folder / names.CONFIG, dump_yaml(config))
         path, checkpoint = last if checkpoint else None, None
-        trainer.fit(loop, datamodule=data, ckpt_path=path)
+        try:
+            trainer.fit(loop, datamodule=data, ckpt_path=path)
+        except Exception as error:
+            if last.exists():
+                error.add_note(f"The checkpoint {last} is intact.")
+                if not isinstance(error, TrainingError):  # It would only diverge again.
+                    error.add_note(how_to_resume(config, folder))
+            raise
 
 
 def _frozen_potential(config: Config, checkpoint: dict[str, Any] | None) -> Potential | None:
     if checkpoint:
         stored = checkpoint["vrail"]["frozen_potential"]
         return Potential.from_json(stored) if stored else None
-    if config.potential.file:
-        return Potential.load(config.potential.file)
-    if config.potential.value is not None:
-        return Potential.flat(config.potential.value, config.agent.gamma)
-    return None
+    return frozen_potential(config)
 
 
 def _trainer(config: Config, folder: Path, callbacks: list[Any], io: RunCheckpointIO) -> pl.Trainer:
@@ -81,7 +88,7 @@ def _trainer(config: Config, folder: Path, callbacks: list[Any], io: RunCheckpoi
         deterministic=settings.deterministic,
         max_time=settings.max_time,
         profiler=settings.profiler,
-        logger=[_instantiate(logger) for logger in settings.logger] or False,
+        logger=[_instantiate(logger, pl.loggers.Logger) for logger in settings.logger] or False,
         callbacks=callbacks,
         # One process: under Slurm, Lightning would otherwise expect to be one rank of several.
         plugins=[io, LightningEnvironment()],
@@ -93,19 +100,23 @@ def _trainer(config: Config, folder: Path, callbacks: list[Any], io: RunCheckpoi
     )
 
 
-def _instantiate(component: Component) -> Any:
-    if isinstance(component.class_path, pl.Callback | pl.loggers.Logger):
-        return component.class_path
-    try:
-        return references.resolve(component.class_path)(**component.init_args)
-    except TypeError as error:
-        raise InputError(f"Cannot make {component.class_path}: {error}") from error
+def _instantiate(component: Component, kind: type) -> Any:
+    made = references.resolve(component.class_path)
+    if not isinstance(made, kind):
+        given = from_plain(component.init_args, "trainer")
+        try:
+            made = made(**given)
+        except Exception as error:
+            raise InputError(f"Cannot make {component.class_path}: {located(error)}") from error
+    if not isinstance(made, kind):
+        raise InputError(f"{component.class_path} is not a pytorch_lightning {kind.__name__}.")
+    return made
 
 
 @contextmanager
 def _own_process_state(config: Config) -> Iterator[None]:
     """Seed, set threads and quieten Lightning for the run, then give the caller theirs back."""
-    threads = torch.get_num_threads()
+    threads, deterministic = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
     logger = logging.getLogger("pytorch_lightning")
     level = logger.level
     with (
@@ -123,3 +134,5 @@ def _own_process_state(config: Config) -> Iterator[None]:
         finally:
             torch.set_num_threads(threads)
             logger.setLevel(level)
+            if config.trainer.deterministic is not None:
+                torch.use_deterministic_algorithms(deterministic)

@@ -38,6 +38,13 @@ class Potential:
     # The environment, cycle, steps and greedy return of the run that it came from.
     source: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        # The kernels do not check their indices.
+        columns = sum(feature.width for feature in self.features)
+        for weights, shape in (self.linear, (columns,)), (self.quadratic, (columns, columns)):
+            if weights is not None and np.shape(weights) != shape:
+                raise InputError(f"Expected weights of shape {shape}, not {np.shape(weights)}.")
+
     @classmethod
     def flat(cls, value: float, gamma: float) -> Self:
         """The same value everywhere: the control that separates optimism from knowledge."""

@@ -3,13 +3,13 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from vrail_pl.envs.features import Features, check_unique
 from vrail_pl.errors import InputError
-from vrail_pl.files import read_text
+from vrail_pl.files import check_format_version, read_text
 from vrail_pl.schema import Schema
 
 FORMAT = "vrail-pl potential"
@@ -17,10 +17,15 @@ FORMAT_VERSION = 1
 MAX_BYTES = 128 << 20
 
 
+# Replay holds potentials as float32.
+Weight = Annotated[float, Field(strict=True, gt=-1e30, lt=1e30)]
+Row = Annotated[list[Weight], Field(fail_fast=True)]
+
+
 class Weights(Schema):
-    constant: float
-    linear: list[float]
-    quadratic: list[list[float]] | None = None
+    constant: Weight
+    linear: Row
+    quadratic: Annotated[list[Row], Field(fail_fast=True)] | None = None
 
 
 class PotentialFile(Schema):
@@ -28,8 +33,8 @@ class PotentialFile(Schema):
     format_version: int
     form: Literal["constant", "linear", "quadratic"]
     gamma: float = Field(ge=0, le=1)
-    source: dict[str, Any] = Field(default_factory=dict)
-    features: Features
+    source: dict[str, str | bool | int | float | None] = Field(default_factory=dict)
+    features: Annotated[Features, Field(fail_fast=True)]
     weights: Weights
 
     @model_validator(mode="after")
@@ -75,11 +80,7 @@ def loads(text: str, name: str) -> PotentialFile:
         raise InputError(f"{name} is nested too deeply to be a potential.") from error
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise InputError(f"{name} is not a vrail-pl potential.")
-    if content.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{name} has format version {content.get('format_version')}, but this release reads "
-            f"version {FORMAT_VERSION}. Upgrade vrail-pl."
-        )
+    check_format_version(name, content.get("format_version"), FORMAT_VERSION)
     return PotentialFile.checked(content, name)
 
 

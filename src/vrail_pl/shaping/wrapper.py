@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from vrail_pl.envs.actions import Actions
 from vrail_pl.envs.describing import describe
 from vrail_pl.envs.reading import Reader
 from vrail_pl.errors import InputError
@@ -37,7 +38,9 @@ class ShapedReward(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.gamma = potential.gamma if gamma is None else gamma
         if not 0 <= self.gamma <= 1:
             raise InputError(f"gamma is {self.gamma}, but should be between 0 and 1.")
-        task = describe(env, function=function, masks=False)
+        # The actions are the learner's affair, so they may be continuous. So is the seed.
+        unread = Actions.of(gym.spaces.Discrete(1))
+        task = describe(env, function=function, masks=False, actions=unread, seed=None)
         self._reader = Reader(task, function)
         self._potential = potential.over(task.features)
         self._current = 0.0
