@@ -1,0 +1,73 @@
+"""A block that opens with "```python runnable" is run, with the others on its page, in order."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from vrail_pl import references
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+FENCED = re.compile(r"^```(?P<info>.*)\n(?P<code>(?s:.*?))^```$", re.MULTILINE)
+
+
+def script_of(text):
+    """The runnable blocks, on the lines that they have in the page."""
+    script = ""
+    for block in FENCED.finditer(text):
+        if block["info"].split() == ["python", "runnable"]:
+            first_line = text.count("\n", 0, block.start("code"))
+            script += "\n" * (first_line - script.count("\n")) + block["code"]
+    return script
+
+
+def prose_of(page):
+    return FENCED.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.+)$", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+SCRIPTS = {
+    page.stem: script for page in PAGES if (script := script_of(page.read_text(encoding="utf-8")))
+}
+
+
+def test_only_marked_blocks_are_taken_and_keep_their_lines():
+    page = "Text\n```python runnable\na = 1\n```\n```python\nb\n```\n```python runnable\nc = a\n```"
+    assert script_of(page) == "\n\na = 1\n\n\n\n\n\nc = a\n"
+    assert "reuse" in SCRIPTS
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_the_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    script = tmp_path / f"{name}_examples.py"
+    script.write_text(SCRIPTS[name], encoding="utf-8")
+    references.import_module(str(script))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", prose_of(page))
+    for path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or target.suffix != ".md" or anchor in anchors_of(target)
+
+
+def test_the_other_lightning_behaves_as_described(tmp_path):
+    import lightning
+    import pytorch_lightning
+
+    from vrail_pl import PotentialEstimator
+
+    with pytest.raises(TypeError, match="`model` must be a `LightningModule`"):
+        lightning.Trainer(logger=False).fit(PotentialEstimator(["x"]))
+    foreign = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, monitor="r2")
+    callbacks = pytorch_lightning.Trainer(callbacks=[foreign], logger=False).callbacks
+    assert [type(x).__name__ for x in callbacks].count("ModelCheckpoint") == 2
