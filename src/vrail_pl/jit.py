@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core import types
 from numba.experimental import structref
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Fields = TypeVar("Fields", bound=tuple)
@@ -38,6 +39,18 @@ def subroutine(function: Function) -> Function:
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+@intrinsic
+def pointer(_: Any, array: Any) -> Any:
+    """An array's first element, to index without reference counts or wrap-around."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    # Flags are bytes in memory.
+    element = types.uint8 if array.dtype == types.boolean else array.dtype
+    return types.CPointer(element)(array), emit
+
+
 @structref.register
 class _HandleType(types.StructRef):
     pass
@@ -50,6 +63,21 @@ class _Handle(structref.StructRefProxy):
 structref.define_boxing(_HandleType, _Handle)
 
 
+@intrinsic
+def _borrowed(_: Any, field: Any) -> Any:
+    """An array that kernels do not count references to, which takes an atomic operation each."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not isinstance(field, types.Array):
+            context.nrt.incref(builder, field, args[0])
+            return args[0]
+        array = context.make_array(field)(context, builder, args[0])
+        array.meminfo = array.meminfo.type(None)
+        return array._getvalue()
+
+    return field(field), emit
+
+
 def _new_handle(fields: Any) -> Any:
     raise NotImplementedError
 
@@ -57,18 +85,33 @@ def _new_handle(fields: Any) -> Any:
 @overload(_new_handle, strict=False)
 def _compile_new_handle(fields: Any) -> Any:
     handle_type = _HandleType(list(zip(fields.fields, fields.types, strict=True)))
-    copies = "".join(f"    handle.{name} = fields.{name}\n" for name in fields.fields)
-    scope = {"new": structref.new, "handle_type": handle_type}
     # Numba cannot loop over the names of a tuple's fields, so the assignments are spelled out.
+    copies = "".join(f"    handle.{name} = borrowed(fields.{name})\n" for name in fields.fields)
+    scope = {"new": structref.new, "handle_type": handle_type, "borrowed": _borrowed}
     exec(f"def build(fields):\n    handle = new(handle_type)\n{copies}    return handle", scope)
     return scope["build"]
 
 
 @kernel
+def _handle(fields: Any) -> Any:
+    return _new_handle(fields)
+
+
 def handle(fields: Fields) -> Fields:
     """A named tuple as a single pointer, for kernels only. Its arrays stay shared.
 
     Numba unpacks each argument on each call, which for a dozen arrays would cost more than
     choosing an action does.
     """
-    return _new_handle(fields)
+    result = _handle(fields)
+    result.owner = fields  # Keeps the borrowed arrays alive.
+    return result
+
+
+def bind(function: Any, handles: tuple[Any, ...], *examples: Any) -> Callable[..., Any]:
+    """A kernel with its first arguments filled in, for further ones of the types of `examples`.
+
+    This skips Numba's search for a matching signature, which is most of the cost of a short call.
+    Numbers are still converted, but an array of another type would be misread.
+    """
+    return partial(function.compile(tuple(map(numba.typeof, (*handles, *examples)))), *handles)

@@ -82,7 +82,7 @@ class AgentSettings(Schema):
 
     gamma: Fraction = 0.99
     double: bool = True
-    n_step: Count = 3
+    n_step: Count | None = None
     loss: Literal["mse", "huber"] = "mse"
     reward_scale: Positive | None = None
 

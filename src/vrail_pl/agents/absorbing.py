@@ -27,9 +27,10 @@ def absorb(network: nn.Module, inputs: Inputs, states: States, change: torch.Ten
         # The same for every action, which leaves the greedy policy exactly as it was.
         hidden = hidden.cpu().double()
         mean = hidden.mean(dim=0)
+        centered = hidden - mean
         slopes = ridge(
-            [(hidden - mean, change - change.mean())],
-            _RIDGE * hidden.var(0, False).mean().item() + 1e-12,
+            [(centered, change - change.mean())],
+            _RIDGE * centered.square().mean().item() + 1e-12,
         )
         with torch.no_grad():
             head.weight.sub_(slopes.to(head.weight))

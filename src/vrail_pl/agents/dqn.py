@@ -27,8 +27,6 @@ from vrail_pl.replay.datamodule import Refit
 from vrail_pl.settings import AgentSettings
 from vrail_pl.shaping.potential import PotentialFunction
 
-DEFAULT_NOVELTY = 10.0
-
 
 class DQNAgent(pl.LightningModule):
     """`settings` are those of a config's `agent` group.
@@ -58,7 +56,7 @@ class DQNAgent(pl.LightningModule):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.online = self._make_network()
-        self.target = copy.deepcopy(self.online).requires_grad_(False)
+        self.target = copy.deepcopy(self.online)
         make_optimizer = optimizer or _fused_adam
         self.optimizer = make_optimizer(self.online.parameters(), lr=self.settings.learning_rate)
         self.register_buffer(
@@ -208,16 +206,7 @@ class DQNAgent(pl.LightningModule):
     def _backend_for(self, buffer: ReplayBuffer) -> Backend:
         settings, kind, backend = self.settings, self._backend_class(), self._backend
         if backend is None or type(backend) is not kind or backend.parts.buffer is not buffer:
-            if settings.novelty and not buffer.counts_visits:
-                raise InputError(
-                    "agent.novelty needs discrete observations with few enough states."
-                )
-            novelty = (
-                DEFAULT_NOVELTY * buffer.counts_visits
-                if settings.novelty is None
-                else settings.novelty
-            )
-            learning = new_learning(settings, self.task.n_actions, novelty, self._rng)
+            learning = new_learning(settings, buffer, self._rng)
             networks = self.inputs, self.online, self.target
             backend = kind(
                 Parts(*networks, self.optimizer, settings.max_grad_norm, buffer, learning)

@@ -4,14 +4,19 @@ The network holds Q′ in units of a typical reward, less the optimism:
 Q(s, a) = unit · (network(s, a) + optimism) + Φ(s).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vrail_pl.jit import kernel, subroutine
+from vrail_pl.errors import InputError
+from vrail_pl.jit import kernel, pointer, subroutine
+from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.buffer_kernels import LEFT, NEWEST, SIZE, TERMINAL, Ring, following
 from vrail_pl.settings import AgentSettings
 from vrail_pl.shaping.formula import shaped_reward
+
+DEFAULT_NOVELTY = 30.0
+DEFAULT_N_STEP = 3
 
 
 class Learning(NamedTuple):
@@ -29,7 +34,6 @@ class Learning(NamedTuple):
     slots: np.ndarray
     next_slots: np.ndarray
     actions: np.ndarray
-    next_actions: np.ndarray
     rewards: np.ndarray  # shaped, in network units
     discounts: np.ndarray  # zero at termination
     q_taken: np.ndarray
@@ -40,19 +44,22 @@ class Learning(NamedTuple):
     q_newest: np.ndarray  # [1, actions]
 
 
-def new_learning(
-    settings: AgentSettings, n_actions: int, novelty: float, rng: np.ndarray
-) -> Learning:
-    size = settings.batch_size
-    indices = ("slots", "next_slots", "actions", "next_actions")
+def new_learning(settings: AgentSettings, buffer: ReplayBuffer, rng: np.ndarray) -> Learning:
+    if settings.novelty and not buffer.counts_visits:
+        raise InputError("agent.novelty needs discrete observations with few enough states.")
+    # Where states can be counted, actions are tried in turn. A longer return would take those
+    # trials for the policy.
+    n_step, novelty = (1, DEFAULT_NOVELTY) if buffer.counts_visits else (DEFAULT_N_STEP, 0.0)
+    size, n_actions = settings.batch_size, buffer.reader.task.n_actions
+    indices = ("slots", "next_slots", "actions")
     return Learning(
         gamma=float(settings.gamma),
-        n_step=settings.n_step,
+        n_step=settings.n_step or n_step,
         double=settings.double,
         huber=settings.loss == "huber",
         keeps_terminal_potential=settings.terminal_potential == "kept",
         optimism=float(settings.optimism),
-        novelty=float(novelty),
+        novelty=float(novelty if settings.novelty is None else settings.novelty),
         inverse_unit=np.zeros(1),
         rng=rng,
         loss_sum=np.zeros(1),
@@ -78,27 +85,16 @@ def _random_below(rng: np.ndarray, bound: int) -> int:
 
 
 @subroutine
-def _novelty_bonus(novelty: float, visits: int) -> float:
-    """Optimism about little-tried actions (Rashid et al., arXiv:2002.12174)."""
-    return novelty / ((visits + 1.0) * (visits + 1.0))
-
-
-@subroutine
-def _best_actions(
-    ring: Ring, novelty: float, slots: np.ndarray, q: np.ndarray, out: np.ndarray
-) -> None:
-    masks, visits, frames = ring.masks, ring.visits, ring.frames
-    for row in range(len(slots)):
-        slot = slots[row]
-        best, best_value = -1, -np.inf
-        for action in range(q.shape[1]):
-            value = q[row, action]
-            if novelty:
-                value += _novelty_bonus(novelty, visits[frames[slot].cell, action])
-            if len(masks) == 0 or masks[slot, action]:
-                is_better = (value > best_value) | (best < 0)
-                best, best_value = (action, value) if is_better else (best, best_value)
-        out[row] = best
+def best_allowed(q: Any, first: int, n_actions: int, mask: Any, first_flag: int) -> int:
+    """The best action, of the values from `q[first]` on. A negative `first_flag` allows all."""
+    best, best_value = -1, np.float32(0)
+    for action in range(n_actions):
+        value = q[first + action]
+        is_better = (value > best_value) | (best < 0)
+        if first_flag >= 0:
+            is_better &= mask[first_flag + action] != 0
+        best, best_value = (action, value) if is_better else (best, best_value)
+    return best
 
 
 @kernel
@@ -115,10 +111,18 @@ def explore(ring: Ring, learning: Learning, epsilon: float) -> int:
 
 @kernel
 def exploit(ring: Ring, learning: Learning) -> int:
-    """The best allowed action in the newest state, given `q_newest`."""
-    newest = ring.cursor[NEWEST : NEWEST + 1]
-    _best_actions(ring, learning.novelty, newest, learning.q_newest, learning.actions)
-    return learning.actions[0]
+    """The best allowed action in the newest state, given `q_newest`.
+
+    Little-tried actions get a bonus (as in Rashid et al., arXiv:2002.12174). It stays out of the
+    TD target, where it would make endless wandering look better than any goal.
+    """
+    slot, q, n_actions = ring.cursor[NEWEST], pointer(learning.q_newest), ring.masks.shape[1]
+    if learning.novelty:
+        visits, cell = ring.visits, ring.frames[slot].cell
+        for action in range(n_actions):
+            q[action] += learning.novelty / (visits[cell, action] + 1.0) ** 2
+    first_flag = slot * n_actions if len(ring.masks) else -1
+    return best_allowed(q, 0, n_actions, pointer(ring.masks), first_flag)
 
 
 @kernel
@@ -156,24 +160,18 @@ def draw_batch(ring: Ring, learning: Learning) -> None:
 @kernel
 def backpropagate_loss(ring: Ring, learning: Learning) -> None:
     """From `q_taken` and the next states' values to `q_gradient`, the gradient of the mean loss."""
-    q_target, next_slots, novelty = learning.next_q_target, learning.next_slots, learning.novelty
-    rewards, discounts, visits, frames = (
-        learning.rewards,
-        learning.discounts,
-        ring.visits,
-        ring.frames,
-    )
-    q_taken, q_gradient, next_actions = learning.q_taken, learning.q_gradient, learning.next_actions
-    chooser = learning.next_q_online if learning.double else q_target
-    _best_actions(ring, novelty, next_slots, chooser, next_actions)
-    loss, share = 0.0, 1 / len(q_taken)
-    for row in range(len(q_taken)):
-        next_value = q_target[row, next_actions[row]]
-        if novelty:
-            cell = frames[next_slots[row]].cell
-            next_value += _novelty_bonus(novelty, visits[cell, next_actions[row]])
+    q_target, next_slots = pointer(learning.next_q_target), pointer(learning.next_slots)
+    rewards, discounts = pointer(learning.rewards), pointer(learning.discounts)
+    q_taken, q_gradient = pointer(learning.q_taken), pointer(learning.q_gradient)
+    chooser = pointer(learning.next_q_online) if learning.double else q_target
+    masks, is_masked, n_actions = pointer(ring.masks), len(ring.masks) > 0, ring.masks.shape[1]
+    loss, share, huber = 0.0, 1 / len(learning.slots), learning.huber
+    for row in range(len(learning.slots)):
+        first_flag = next_slots[row] * n_actions if is_masked else -1
+        next_action = best_allowed(chooser, row * n_actions, n_actions, masks, first_flag)
+        next_value = q_target[row * n_actions + next_action]
         error = q_taken[row] - (rewards[row] + discounts[row] * next_value)
-        if learning.huber:
+        if huber:
             slope = min(max(error, -1.0), 1.0)
             loss += slope * (error - slope / 2)
         else:

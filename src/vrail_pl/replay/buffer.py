@@ -9,7 +9,7 @@ from vrail_pl.envs.features import category_counts
 from vrail_pl.envs.reading import Reader
 from vrail_pl.envs.task import States
 from vrail_pl.errors import InputError
-from vrail_pl.jit import handle
+from vrail_pl.jit import bind, handle
 from vrail_pl.replay import buffer_kernels as kernels
 from vrail_pl.replay.buffer_kernels import FRAME, LEFT, NEWEST, SIZE, TRANSITIONS, Ring
 from vrail_pl.shaping.formula import shaped_reward
@@ -47,6 +47,7 @@ class ReplayBuffer:
             incoming_mask=reader.mask,
         )
         self.handle = handle(self.ring)
+        self._append = bind(kernels.append, (self.handle,), 0, 0.0, 0, 0.0)
 
     def __len__(self) -> int:
         return int(self.ring.cursor[SIZE])
@@ -67,7 +68,7 @@ class ReplayBuffer:
     def append(self, action: int, reward: float, status: int) -> None:
         """Store what the reader last read, as the result of `action` in the newest state."""
         potential = self.potential.at(self.reader.values) if self.potential else 0.0
-        slot = kernels.append(self.handle, action, reward, status, potential)
+        slot = self._append(action, reward, status, potential)
         if self.images:
             for stored, image in zip(self.images, self.reader.images, strict=True):
                 stored[slot] = image

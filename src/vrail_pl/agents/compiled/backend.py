@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,15 @@ import torch
 from torch import nn
 
 from vrail_pl.agents.backend import Parts
+from vrail_pl.agents.compiled import adam, layout
 from vrail_pl.agents.compiled import learning as kernels
-from vrail_pl.agents.compiled import mlp
 from vrail_pl.agents.compiled.packing import PackedMlp, is_packable
 from vrail_pl.agents.networks import Inputs
 from vrail_pl.envs.reading import Reader
-from vrail_pl.jit import handle
+from vrail_pl.jit import bind, handle
 
 _MOST_CACHED_VALUES = 1 << 22
-_MOMENTS = {mlp.FIRST_MOMENT: "exp_avg", mlp.SECOND_MOMENT: "exp_avg_sq"}
+_MOMENTS = {layout.FIRST_MOMENT: "exp_avg", layout.SECOND_MOMENT: "exp_avg_sq"}
 
 
 def can_compile(network: nn.Module, inputs: Inputs, optimizer: torch.optim.Optimizer) -> bool:
@@ -35,9 +34,10 @@ def can_compile(network: nn.Module, inputs: Inputs, optimizer: torch.optim.Optim
 def compiled_policy(network: Any, inputs: Inputs, reader: Reader) -> Callable[[], int]:
     packed = PackedMlp(network, inputs, batch_size=1)
     packed.set_scaling(inputs)
-    packed.load(mlp.ONLINE, network.parameters())
-    policy = kernels.Policy(packed.handle, reader.values[None], reader.mask, np.zeros(1, np.int64))
-    return partial(kernels.act_greedily, handle(policy))
+    packed.load(layout.ONLINE, network.parameters())
+    slots, q_values = np.zeros(1, np.int64), np.zeros((1, len(reader.mask)), np.float32)
+    policy = kernels.Policy(packed.handle, reader.values[None], reader.mask, slots, q_values)
+    return bind(kernels.act_greedily, (handle(policy),))
 
 
 class CompiledBackend:
@@ -52,15 +52,19 @@ class CompiledBackend:
             ring=parts.buffer.handle,
             learning=handle(parts.learning),
             mlp=self._packed.handle,
-            adam=np.zeros(len(mlp.Adam._fields)),
+            adam=np.zeros(len(adam.Adam._fields)),
             counters=np.zeros(2, np.int64),
             cached_q=np.zeros((lines, n_actions), np.float32),
             cached_tags=np.full(lines, -1, np.int64),
             missed_slots=np.zeros(batch_size, np.int64),
             missed_rows=np.zeros(batch_size, np.int64),
+            missed_q=np.zeros((batch_size, n_actions), np.float32),
         )
         trainee = handle(self._trainee)
-        self.act, self.learn = partial(kernels.act, trainee), partial(kernels.learn, trainee)
+        self.act, self.learn = (
+            bind(kernels.act, (trainee,), 0.0),
+            bind(kernels.learn, (trainee,), 0),
+        )
 
     @contextmanager
     def holding_weights(self) -> Iterator[None]:
@@ -71,8 +75,8 @@ class CompiledBackend:
                 state["step"] = torch.tensor(0.0)
                 state.update({name: torch.zeros_like(parameter) for name in _MOMENTS.values()})
         tensors: dict[int, list[Any]] = {
-            mlp.ONLINE: parameters,
-            mlp.TARGET: list(self.parts.target.parameters()),
+            layout.ONLINE: parameters,
+            layout.TARGET: list(self.parts.target.parameters()),
             **{copy: [state[name] for state in states] for copy, name in _MOMENTS.items()},
         }
         for copy, group in tensors.items():
@@ -97,5 +101,5 @@ class CompiledBackend:
         self._trainee.adam[:] = rate, *group["betas"], group["eps"], self.parts.max_grad_norm or 0
 
     def move_target(self, tau: float) -> None:
-        mlp.move_target(self._packed.handle, tau)
+        adam.move_target(self._packed.handle, tau)
         self._trainee.counters[kernels.TARGET_VERSION] += 1

@@ -4,25 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl.agents.compiled.mlp import (
-    ONLINE,
-    TARGET,
-    Adam,
-    Mlp,
-    adam_step,
-    backward,
-    copy_outputs,
-    forward,
-)
-from vrail_pl.agents.compiled.simd import pointer
+from vrail_pl.agents.compiled import head
+from vrail_pl.agents.compiled.adam import Adam, adam_step
+from vrail_pl.agents.compiled.layout import ONLINE, TARGET, Mlp
+from vrail_pl.agents.compiled.mlp import backward, forward
 from vrail_pl.agents.td_kernels import (
     Learning,
     backpropagate_loss,
+    best_allowed,
     draw_batch,
     exploit,
     explore,
 )
-from vrail_pl.jit import kernel, subroutine
+from vrail_pl.jit import kernel, pointer, subroutine
 from vrail_pl.replay.buffer_kernels import NEWEST, Ring
 
 ADAM_STEPS, TARGET_VERSION = range(2)
@@ -39,6 +33,7 @@ class Trainee(NamedTuple):
     cached_tags: np.ndarray  # int64 [rows]: the version and the state that a row is for
     missed_slots: np.ndarray  # int64 [batch]
     missed_rows: np.ndarray  # int64 [batch]
+    missed_q: np.ndarray  # float32 [batch, actions]
 
 
 class Policy(NamedTuple):
@@ -46,6 +41,13 @@ class Policy(NamedTuple):
     values: np.ndarray  # float32 [1, features]
     mask: np.ndarray  # bool [actions]
     slots: np.ndarray  # int64: just zero
+    q_values: np.ndarray  # float32 [1, actions]
+
+
+@subroutine
+def _q_values(mlp: Mlp, copy: int, values: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
+    forward(mlp, copy, values, slots)
+    head.all_values(mlp, copy, out)
 
 
 @subroutine
@@ -65,14 +67,14 @@ def _fill_next_q_target(trainee: Trainee) -> None:
         for action in range(n_actions):
             out[row * n_actions + action] = cached[line * n_actions + action]
 
-    forward(mlp, TARGET, ring.values, trainee.missed_slots[:missed])
-    memory, head = pointer(mlp.memory), mlp.layers[len(mlp.layers) - 1]
+    _q_values(mlp, TARGET, ring.values, trainee.missed_slots[:missed], trainee.missed_q[:missed])
+    fresh = pointer(trainee.missed_q)
     for number in range(missed):
         key = frames[missed_slots[number]].cell if by_cell else missed_slots[number]
         line = key & last_line
         tags[line] = version + key
         for action in range(n_actions):
-            q = memory[head.activations + number * head.step + action]
+            q = fresh[number * n_actions + action]
             out[missed_rows[number] * n_actions + action] = cached[line * n_actions + action] = q
 
 
@@ -83,20 +85,18 @@ def learn(trainee: Trainee, updates: int) -> None:
     if len(ring.visits) == 0:
         # The newest slot held another observation a moment ago.
         trainee.cached_tags[ring.cursor[NEWEST] & len(trainee.cached_tags) - 1] = -1
-    memory, head = pointer(mlp.memory), mlp.layers[len(mlp.layers) - 1]
-    actions, q_taken, fields = learning.actions, learning.q_taken, trainee.adam
+    fields = trainee.adam
     adam = Adam(fields[0], fields[1], fields[2], fields[3], fields[4])
     for _ in range(updates):
         draw_batch(ring, learning)
         _fill_next_q_target(trainee)
         if learning.double:
-            forward(mlp, ONLINE, ring.values, learning.next_slots)
-            copy_outputs(mlp, learning.next_q_online)
+            _q_values(mlp, ONLINE, ring.values, learning.next_slots, learning.next_q_online)
         forward(mlp, ONLINE, ring.values, learning.slots)
-        for row in range(len(actions)):
-            q_taken[row] = memory[head.activations + row * head.step + actions[row]]
+        head.taken_values(mlp, learning.actions, learning.q_taken)
         backpropagate_loss(ring, learning)
-        backward(mlp, actions, learning.q_gradient)
+        head.backward(mlp, learning.actions, learning.q_gradient)
+        backward(mlp, len(learning.slots))
         counters[ADAM_STEPS] += 1
         adam_step(mlp, adam, counters[ADAM_STEPS])
 
@@ -107,18 +107,12 @@ def act(trainee: Trainee, epsilon: float) -> int:
     action = explore(ring, learning, epsilon)
     if action >= 0:
         return action
-    forward(trainee.mlp, ONLINE, ring.values, ring.cursor[NEWEST : NEWEST + 1])
-    copy_outputs(trainee.mlp, learning.q_newest)
+    newest = ring.cursor[NEWEST : NEWEST + 1]
+    _q_values(trainee.mlp, ONLINE, ring.values, newest, learning.q_newest)
     return exploit(ring, learning)
 
 
 @kernel
 def act_greedily(policy: Policy) -> int:
-    mlp, mask = policy.mlp, policy.mask
-    forward(mlp, ONLINE, policy.values, policy.slots)
-    memory, q = pointer(mlp.memory), mlp.layers[len(mlp.layers) - 1].activations
-    best = -1
-    for action in range(len(mask)):
-        if mask[action] and (best < 0 or memory[q + action] > memory[q + best]):
-            best = action
-    return best
+    _q_values(policy.mlp, ONLINE, policy.values, policy.slots, policy.q_values)
+    return best_allowed(pointer(policy.q_values), 0, len(policy.mask), pointer(policy.mask), 0)

@@ -5,6 +5,7 @@ A matrix is a tuple (first element, step between rows). Rows are padded to whole
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
@@ -16,7 +17,8 @@ from vrail_pl.jit import subroutine
 Matrix = tuple[int, int]
 
 # What happens to a product before it is stored. GATE zeroes it where another matrix is zero.
-PLAIN, RELU, GATE = range(3)
+# NumPy integers, because Numba would compile a function again for each literal that it is given.
+PLAIN, RELU, GATE = np.arange(3)
 
 # Enough independent sums to keep two multipliers busy, and few enough to stay in registers.
 _WIDE = 2 if LANES == 8 else 4
@@ -62,7 +64,7 @@ def _tile(rows: int, vectors: int) -> Any:
 
         zero = VECTOR(None)
         for mode in (PLAIN, RELU, GATE):
-            with builder.if_then(builder.icmp_signed("==", finish, _INT64(mode))):
+            with builder.if_then(builder.icmp_signed("==", finish, _INT64(int(mode)))):
                 for row, vector in cells:
                     total = builder.load(sums[row, vector])
                     if mode == RELU:
@@ -71,7 +73,7 @@ def _tile(rows: int, vectors: int) -> Any:
                         active = simd.emit_load(
                             builder, memory, place(gate, tile_rows[row], vector)
                         )
-                        total = builder.select(builder.fcmp_ordered(">", active, zero), total, zero)
+                        total = simd.emit_gate(builder, total, active)
                     simd.emit_store(builder, memory, place(out, tile_rows[row], vector), total)
         return context.get_dummy_value()
 
@@ -158,3 +160,9 @@ def transpose(memory: Any, out: Matrix, source: Matrix, rows: int, columns: int)
                 (out[0] + column * out[1] + row, out[1]),
                 (source[0] + row * source[1] + column, source[1]),
             )
+
+
+@subroutine
+def clear(memory: Any, first: int, end: int) -> None:
+    for offset in range(first, end, LANES):
+        simd.store(memory, offset, simd.splat(0))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from vrail_pl.agents.compiled.mlp import LAYER, SECOND_MOMENT, Mlp
+from vrail_pl.agents.compiled.layout import LAYER, SECOND_MOMENT, Mlp
 from vrail_pl.agents.compiled.simd import LANES
 from vrail_pl.agents.networks import Dueling, Inputs
 from vrail_pl.envs.features import column_offsets
@@ -25,6 +25,7 @@ def is_packable(network: nn.Module) -> bool:
     parameters = list(network.parameters())
     return (
         kinds == [nn.Linear, nn.ReLU] * (len(kinds) // 2) + [nn.Linear]
+        and len(kinds) > 1
         and len(parameters) == len(kinds) + 1
         and all(p.is_cpu and p.dtype == torch.float32 and p.requires_grad for p in parameters)
     )
@@ -49,6 +50,9 @@ class PackedMlp:
             layer["weights"] = self._reserve((linear.in_features + 1) * layer["step"])
             layer["bias"] = layer["weights"] + linear.in_features * layer["step"]
         layers[0]["inputs"] = len(continuous)
+        # The last layer is transposed in whole squares, which must stay inside its own copy.
+        head_step = _round_up(linears[-1].in_features + 1, LANES)
+        self._reserve((head_step - linears[-1].in_features - 1) * layers[-1]["step"])
         size = self._used
         self._reserve(SECOND_MOMENT * size)
         source = self._reserve(batch_size * len(continuous)), len(continuous)
@@ -59,9 +63,8 @@ class PackedMlp:
             source = layer["activations"], layer["step"]
         steps = layers["step"]
         zeros, one = self._reserve(steps.max()), self._reserve(1)
-        transposed = self._reserve(max(steps[:-1] * steps[1:], default=LANES))
-        # Transposing works in whole squares, so it may read a little past the last layer.
-        self._reserve(LANES * steps.max())
+        transposed = self._reserve(max(steps[:-1] * steps[1:]))
+        head, head_gradient = (self._reserve(steps[-1] * head_step) for _ in range(2))
         memory = torch.zeros(self._used, dtype=torch.float32).numpy()  # torch aligns to cache lines
         memory[one] = 1
 
@@ -72,6 +75,9 @@ class PackedMlp:
             zeros=zeros,
             one=one,
             transposed=transposed,
+            head=head,
+            head_gradient=head_gradient,
+            head_step=head_step,
             dueling=isinstance(network[-1], Dueling),
             continuous=continuous,
             center=np.zeros(len(continuous), np.float32),

@@ -60,16 +60,6 @@ def emit_call(builder: Any, name: str, *vectors: Any) -> Any:
 
 
 @intrinsic
-def pointer(_: Any, array: Any) -> Any:
-    """An array's first element, to index without reference counts or wrap-around."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.make_array(array)(context, builder, args[0]).data
-
-    return types.CPointer(array.dtype)(array), emit
-
-
-@intrinsic
 def load(_: Any, memory: Any, offset: Any) -> Any:
     return _vector(memory, types.int64), lambda _, builder, __, args: emit_load(builder, *args)
 
@@ -96,6 +86,29 @@ def sqrt(_: Any, vector: Any) -> Any:
 @intrinsic
 def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
     return _vector(first, second, addend), lambda _, b, __, args: emit_call(b, "fmuladd", *args)
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total = args[0]
+        for bit in reversed(range(LANES.bit_length() - 1)):
+            partners = [lane ^ 1 << bit for lane in range(LANES)]
+            total = builder.fadd(total, emit_shuffle(builder, total, total, partners))
+        return builder.extract_element(total, _INT32(0))
+
+    return types.float32(vector), emit
+
+
+def emit_gate(builder: Any, vector: Any, activations: Any) -> Any:
+    is_active = builder.fcmp_ordered(">", activations, VECTOR(None))
+    return builder.select(is_active, vector, VECTOR(None))
+
+
+@intrinsic
+def gate(_: Any, vector: Any, activations: Any) -> Any:
+    """A gradient as it passes back through the ReLU that gave `activations`."""
+    return _vector(vector, activations), lambda _, builder, __, args: emit_gate(builder, *args)
 
 
 @intrinsic

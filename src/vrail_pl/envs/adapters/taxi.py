@@ -1,5 +1,6 @@
 """The paper's two variants of Taxi."""
 
+from copy import copy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -43,7 +44,7 @@ class WallTaxi(TaxiEnv):
         self.observation_space = spaces.Dict(list(parts.items()))
 
     def observation_of(self, state: int) -> dict[str, Any]:
-        return dict(self._observations[state])
+        return {name: copy(value) for name, value in self._observations[state].items()}
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         state, info = super().reset(seed=seed, options=options)
