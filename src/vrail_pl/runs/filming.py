@@ -1,5 +1,7 @@
 """Pictures of the greedy policy at work."""
 
+import io
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -8,11 +10,13 @@ import numpy as np
 from PIL import Image
 
 from vrail_pl.errors import InputError
-from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator
+from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator, Step, borrowed_global_generators
+from vrail_pl.explain.trajectories import Trajectory, played
 from vrail_pl.files import replacing
 from vrail_pl.runs.run import Run
 
 MAX_FRAMES = 1000
+_STILL_SIDE = 440
 
 
 def rendering_evaluator(run: Run, seed: int | None = None) -> Evaluator:
@@ -28,6 +32,23 @@ def rendering_evaluator(run: Run, seed: int | None = None) -> Evaluator:
 
 def frame(evaluator: Evaluator) -> Image.Image:
     return Image.fromarray(np.array(evaluator.env.render(), np.uint8))
+
+
+def stills(run: Run, most: int) -> tuple[Trajectory, list[bytes]]:
+    """One greedy episode, with a small JPEG of each of its first `most` states."""
+    evaluator, jpegs = rendering_evaluator(run), list[bytes]()
+
+    def filmed() -> Iterator[Step]:
+        for step in evaluator.steps(FIRST_HELD_OUT_EPISODE):
+            if len(jpegs) < most:
+                image, out = frame(evaluator).convert("RGB"), io.BytesIO()
+                image.thumbnail((_STILL_SIDE, _STILL_SIDE))
+                image.save(out, "JPEG", quality=80)
+                jpegs.append(out.getvalue())
+            yield step
+
+    with closing(evaluator.env), borrowed_global_generators(evaluator.seed):
+        return played(filmed(), evaluator.reader), jpegs
 
 
 def write_gif(run: Run, path: Path, seed: int | None = None) -> None:

@@ -1,7 +1,7 @@
 """A trained run, opened from its folder."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -17,11 +17,14 @@ from vrail_pl.envs.reading import Reader
 from vrail_pl.envs.task import Task
 from vrail_pl.errors import InputError
 from vrail_pl.evaluation import Evaluator
+from vrail_pl.explain.attribution import Account, Attribution
+from vrail_pl.explain.reference import visited_slots
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.runs import folder as names
 from vrail_pl.runs.building import build_loop
 from vrail_pl.runs.checkpoints import read_checkpoint
 from vrail_pl.runs.config import CODE_KEYS, Tree, flattened, merged, read_tree
+from vrail_pl.runs.masks import RememberedMasks
 from vrail_pl.runs.trust import ENV_KEYS, MODEL_KEYS, require_trust
 from vrail_pl.settings import Config
 from vrail_pl.shaping.potential import Potential, PotentialFunction
@@ -72,8 +75,13 @@ class Run:
         self._is_masking = False
 
     def act(self, obs: Any, mask: Any = None) -> Any:
-        """The greedy action, ready for `env.step`. A run trained with masks needs `mask`."""
-        self.reader.read(obs)
+        """The greedy action, ready for `env.step`.
+
+        A run trained with masks uses `mask`, or else the one that training last saw in this state.
+        """
+        values = self.reader.read(obs)
+        if mask is None and self.task.masked:
+            mask = self._remembered_masks(values)
         if mask is not None or self._is_masking:
             self.reader.read_mask(mask)
             self._is_masking = mask is not None
@@ -87,6 +95,26 @@ class Run:
     def potential(self, obs: Any) -> float:
         """Φ, as exported in potential.json."""
         return self.potential_function.at(self.reader.read(obs))
+
+    def explain(self, obs: Any) -> Account[float]:
+        """Each feature's Shapley value. With the baseline they sum to `potential(obs)`."""
+        baseline, shares = self.attribution.baseline, self.explain_batch([obs]).contributions
+        return Account(baseline, {name: float(share[0]) for name, share in shares.items()})
+
+    def explain_batch(self, observations: Iterable[Any]) -> Account[np.ndarray]:
+        """`explain` for many observations: each contribution is an array."""
+        row = np.dtype((np.float32, (len(self.task.features),)))
+        return self.attribution.account(np.fromiter(map(self.reader.read, observations), row))
+
+    def effects(self) -> dict[str, float]:
+        """Main effects and pairwise interactions by name, largest first."""
+        return self.attribution.decomposition.effects().as_dict()
+
+    @cached_property
+    def attribution(self) -> Attribution:
+        """The potential's parts, measured against the distinct states in the replay."""
+        visited = self.replay.ring.values[visited_slots(self.replay)]
+        return Attribution(self.potential_function, self.task, visited)
 
     @cached_property
     def exported_potential(self) -> Potential | None:
@@ -107,12 +135,16 @@ class Run:
         return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
 
     @cached_property
+    def data_state(self) -> dict[str, Any]:
+        """The episodes and the replay. Only the last checkpoint has them."""
+        state = self.checkpoint.get("ReplayDataModule")
+        return state or read_checkpoint(self.folder / names.LAST)["ReplayDataModule"]
+
+    @cached_property
     def replay(self) -> ReplayBuffer:
         """The replay buffer as it was at the last checkpoint."""
-        state = self.checkpoint.get("ReplayDataModule")
-        state = state or read_checkpoint(self.folder / names.LAST)["ReplayDataModule"]
         buffer = ReplayBuffer(Reader(self.task, self.function), self.config.data.capacity)
-        buffer.load_state_dict({name: x.numpy() for name, x in state["buffer"].items()})
+        buffer.load_state_dict({name: x.numpy() for name, x in self.data_state["buffer"].items()})
         return buffer
 
     def evaluator(self, seed: int | None = None, **env_kwargs: Any) -> Evaluator:
@@ -127,6 +159,10 @@ class Run:
                 f"{self.config.env.name} has other features or actions than the run had."
             )
         return Evaluator(self.agent, env, self.function, self.config.seed if seed is None else seed)
+
+    @cached_property
+    def _remembered_masks(self) -> RememberedMasks:
+        return RememberedMasks(self.replay)
 
     @cached_property
     def _policy(self) -> Callable[[], int]:

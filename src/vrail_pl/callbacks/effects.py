@@ -1,0 +1,34 @@
+"""Following the potential's main effects from cycle to cycle."""
+
+from typing import Any
+
+import numpy as np
+
+from vrail_pl.callbacks.base import LoopCallback
+from vrail_pl.envs.features import locate
+from vrail_pl.explain.anova import Decomposition
+from vrail_pl.explain.history import History
+from vrail_pl.explain.reference import Reference
+from vrail_pl.loop import CycleReport
+
+
+class EffectHistory(LoopCallback):
+    """For a learned linear or quadratic potential, against the distinct states of each fit."""
+
+    def __init__(self) -> None:
+        self.history = History()
+
+    def on_cycle_end(self, report: CycleReport) -> None:
+        if self.loop.estimator and (potential := self.loop.potential()):
+            values = report.states.values
+            if self.data.settings.fit_states != "distinct":
+                values = np.unique(values, axis=0)
+            own = values[:, locate(potential.features, self.data.task.features)]
+            decomposition = Decomposition(potential, Reference(potential.features, own))
+            self.history.add(self.data.progress.cycles, decomposition.shown_main)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.history.state_dict()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.history = History.from_state_dict(state_dict)

@@ -1,0 +1,38 @@
+"""Callbacks that a run can do without."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from vrail_pl.callbacks.base import LoopCallback
+from vrail_pl.report.text import printable
+
+
+class OptionalCallback(LoopCallback):
+    """After a fault in a method marked `dispensable`, it says so once and does nothing more."""
+
+    job = "Reporting"
+    has_failed = False
+
+
+def dispensable(method: Callable[..., None]) -> Callable[..., None]:
+    @wraps(method)
+    def guarded(self: OptionalCallback, *args: Any, **kwargs: Any) -> None:
+        if self.has_failed:
+            return
+        try:
+            method(self, *args, **kwargs)
+        except Exception as error:  # Whatever it is, it must not cost the run.
+            self.has_failed = True
+            say(f"warning: {self.job} stopped, and training goes on: {one_line(error)}")
+
+    return guarded
+
+
+def one_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+
+
+def say(line: str) -> None:
+    print(printable(line), file=sys.stderr)

@@ -1,0 +1,97 @@
+"""Opening a W&B run that never prompts, never hangs, and leaves the user's own runs alone."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from vrail_pl.callbacks.optional import one_line, say
+from vrail_pl.errors import InputError
+from vrail_pl.settings import WandbSettings
+
+NO_CREDENTIALS = "W&B has no credentials. Run `wandb login`, or set WANDB_API_KEY."
+
+_SETTINGS: dict[str, Any] = {
+    "silent": True,
+    "console": "off",
+    "init_timeout": 20,
+    "finish_timeout": 60,
+    # The system monitor probes the machine and a cloud metadata address, for a run of seconds.
+    "x_disable_stats": True,
+    "x_disable_meta": True,
+    "x_disable_machine_info": True,
+    "x_save_requirements": False,
+    "disable_git": True,
+}
+
+
+def is_disabled(settings: WandbSettings) -> bool:
+    return (
+        os.environ.get("WANDB_MODE") if settings.mode == "auto" else settings.mode
+    ) == "disabled"
+
+
+def has_credentials() -> bool:
+    """Looks where `wandb login` and the environment put them, and contacts nobody."""
+    import wandb
+    from requests.utils import get_netrc_auth
+
+    with _environment_kept():
+        known = wandb.setup().settings
+    return bool(
+        known.api_key
+        or os.environ.get("WANDB_API_KEY")
+        or known.identity_token_file
+        or get_netrc_auth(known.base_url)
+    )
+
+
+def require_credentials(settings: WandbSettings) -> None:
+    if settings.mode == "online" and not has_credentials():
+        raise InputError(f"wandb.mode is online, but {NO_CREDENTIALS}")
+
+
+def open_run(
+    settings: WandbSettings, folder: Path, config: dict[str, Any], online_id: str | None
+) -> Any:
+    """An online run continues the one called `online_id`. An offline one is always new."""
+    import wandb
+
+    arguments = {**dict(settings), "name": settings.name or folder.resolve().name}
+    if "project" not in settings.changed():
+        arguments["project"] = os.environ.get("WANDB_PROJECT", settings.project)
+
+    def init(**chosen: Any) -> Any:
+        return wandb.init(
+            **(arguments | chosen),
+            dir=folder,
+            config=config,
+            reinit="create_new",
+            settings=wandb.Settings(**_SETTINGS),
+        )
+
+    with _environment_kept():
+        mode: str = settings.mode
+        if mode == "auto":
+            # The second holds what `wandb offline` or `wandb disabled` has stored.
+            mode = os.environ.get("WANDB_MODE") or wandb.setup().settings.mode
+        if mode == "disabled":
+            return None
+        if mode not in ("offline", "dryrun") and has_credentials():
+            try:
+                return init(mode="online", id=online_id, resume="allow" if online_id else None)
+            except Exception as error:
+                say(f"warning: W&B did not connect, so it logs offline: {one_line(error)}")
+        return init(mode="offline")
+
+
+@contextmanager
+def _environment_kept() -> Iterator[None]:
+    """W&B advertises its helper process here, which would tie our child processes to it."""
+    was_set = "WANDB_SERVICE" in os.environ
+    try:
+        yield
+    finally:
+        if not was_set:
+            os.environ.pop("WANDB_SERVICE", None)

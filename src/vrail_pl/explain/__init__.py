@@ -1,0 +1,1 @@
+"""What a potential says about each feature, and how far to trust it."""

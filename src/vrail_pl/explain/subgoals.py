@@ -1,0 +1,47 @@
+"""Changes of a feature that successful episodes make and then keep."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vrail_pl.envs.features import Feature
+from vrail_pl.explain.attribution import Attribution
+from vrail_pl.explain.trajectories import Trajectory
+
+LEAST_SHARE = 0.1
+
+
+class Subgoal(NamedTuple):
+    name: str  # such as "passenger → in_taxi"
+    gain: float  # the mean rise in the feature's main effect
+    share: float  # of the successful episodes that make this change
+
+
+def value_label(feature: Feature, value: float) -> str:
+    return feature.labels[int(value)] if feature.labels else f"{value:.4g}"
+
+
+def find_subgoals(attribution: Attribution, episodes: Sequence[Trajectory]) -> list[Subgoal]:
+    """Largest gain first. A change counts if it holds to the end, for two states or more.
+
+    The change in Φ itself would not do: under the exact value, every optimal step adds about the
+    same. Terminal states are left out, as Φ is zero there whatever its weights say.
+    """
+    gains: dict[tuple[int, float], list[float]] = defaultdict(list)
+    for episode in episodes:
+        values = attribution.own(episode.values[: len(episode.values) - episode.terminated])
+        differs = values != values[-1]
+        last_other = len(values) - 1 - differs[::-1].argmax(axis=0)
+        before = values[last_other, np.arange(values.shape[1])]
+        old, new = attribution.decomposition.main_effects_at(np.array([before, values[-1]]))
+        for feature in np.flatnonzero(differs.any(axis=0) & (last_other < len(values) - 2)):
+            gains[feature, values[-1, feature]].append(new[feature] - old[feature])
+    found = []
+    for (position, value), rises in gains.items():
+        feature = attribution.features[position]
+        name = f"{feature.name} → {value_label(feature, value)}"
+        found.append(Subgoal(name, float(np.mean(rises)), len(rises) / len(episodes)))
+    kept = (subgoal for subgoal in found if subgoal.gain > 0 and subgoal.share >= LEAST_SHARE)
+    return sorted(kept, key=lambda subgoal: -subgoal.gain)
