@@ -1,11 +1,15 @@
 """What `study` and `reproduce` share."""
 
+import shlex
 import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from vrail_pl.errors import Interrupted
+
+_OFFLINE_RUNS = "*/seed_*/wandb/offline-run-*"
 
 
 def add_study_arguments(parser: ArgumentParser) -> None:
@@ -18,6 +22,12 @@ def add_study_arguments(parser: ArgumentParser) -> None:
     add("--seeds", default="0-29", help="such as 0-9 or 1,5,7 (default: 0-29)")
     add("--jobs", type=int, metavar="N", help="worker processes (default: one for each core)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+
+def print_location(folder: Path, page: str) -> None:
+    if any(folder.glob(_OFFLINE_RUNS)):
+        print(f"To upload the W&B runs: wandb sync {shlex.quote(str(folder))}/{_OFFLINE_RUNS}")
+    print(f"Results are in {folder}. Open {page} there.")
 
 
 def exit_status(work: Callable[[], Sequence[Any]]) -> int:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from vrail_pl.cli._studies import add_study_arguments, exit_status
+from vrail_pl.cli._studies import add_study_arguments, exit_status, print_location
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,8 +31,10 @@ def run(arguments: Namespace) -> int:
 
 
 def _study(arguments: Namespace) -> list[Any]:
+    from vrail_pl.study.manifest import REPORT
     from vrail_pl.study.planning import parse_grid
     from vrail_pl.study.running import run_study
+    from vrail_pl.study.terminal import print_tables
 
     flags = {x: vars(arguments)[x] for x in ("env", "potential") if vars(arguments)[x] is not None}
     study = run_study(
@@ -44,9 +46,6 @@ def _study(arguments: Namespace) -> list[Any]:
         scheduler=arguments.scheduler,
         settings={**arguments.overrides, **flags},
     )
-    from vrail_pl.study.comparison import compare
-    from vrail_pl.study.terminal import print_tables
-
-    print_tables(compare(list(study.groups.values())))
-    print(f"Results are in {study.folder}")
+    print_tables(study.tables)
+    print_location(study.folder, REPORT)
     return study.failed

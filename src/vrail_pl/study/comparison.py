@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,11 @@ class Table(NamedTuple):
     note: str
     header: list[str]
     rows: list[list[str]]
+
+    def without_empty_columns(self) -> Self:
+        kept = [i for i in range(len(self.header)) if any(x[i] != NOT_MEASURED for x in self.rows)]
+        header, *rows = ([row[i] for i in kept] for row in [self.header, *self.rows])
+        return self._replace(header=header, rows=rows)
 
 
 def number(value: float) -> str:
@@ -48,9 +53,34 @@ def solved(group: Group) -> str:
     return count(np.isfinite(group.column("steps_to_solve"))) if _solves(group) else NOT_MEASURED
 
 
+def returns_more(group: Group, first: Group) -> str:
+    if not (_has(group, "greedy_return") and _has(first, "greedy_return")):
+        return NOT_MEASURED
+    return _chance_lower(*(-x.column("greedy_return", -math.inf) for x in (group, first)))
+
+
+def crosses_sooner(group: Group, first: Group) -> str:
+    if not (shared := set(group.thresholds) & set(first.thresholds)):
+        return NOT_MEASURED
+    return _chance_lower(*(x.column(f"crossing_{max(shared, key=float)}") for x in (group, first)))
+
+
+def solves_sooner(group: Group, first: Group) -> str:
+    if not (_solves(group) and _solves(first)):
+        return NOT_MEASURED
+    return _chance_lower(*(x.column("steps_to_solve") for x in (group, first)))
+
+
+def steps_ratio(group: Group, first: Group) -> str:
+    if not (_solves(group) and _solves(first)):
+        return NOT_MEASURED
+    ratio = statistics.median_ratio(*(x.column("steps_to_solve") for x in (group, first)))
+    return with_interval(ratio, lambda x: f"{x:.2f}" if math.isfinite(x) else number(x))
+
+
 def compare(groups: Sequence[Group]) -> list[Table]:
     tables = [_outcomes(groups), _solving(groups), _crossings(groups), _improvement(groups)]
-    return [_without_empty_columns(table) for table in tables if table.rows]
+    return [table.without_empty_columns() for table in tables if table.rows]
 
 
 def _outcomes(groups: Sequence[Group]) -> Table:
@@ -122,22 +152,8 @@ def _crossings(groups: Sequence[Group]) -> Table:
 
 
 def _improvement(groups: Sequence[Group]) -> Table:
-    first, rows = groups[0], []
-
-    def chance(ours: np.ndarray, theirs: np.ndarray) -> str:
-        return with_interval(statistics.probability_lower(ours, theirs), "{:.2f}".format)
-
-    for group in groups[1:]:
-        higher = crosses = solves = ratio = NOT_MEASURED
-        if _has(group, "greedy_return") and _has(first, "greedy_return"):
-            higher = chance(*(-x.column("greedy_return", -math.inf) for x in (group, first)))
-        if shared := set(group.thresholds) & set(first.thresholds):
-            highest = f"crossing_{max(shared, key=float)}"
-            crosses = chance(group.column(highest), first.column(highest))
-        if _solves(group) and _solves(first):
-            steps = group.column("steps_to_solve"), first.column("steps_to_solve")
-            solves, ratio = chance(*steps), with_interval(statistics.median_ratio(*steps))
-        rows.append([group.name, higher, crosses, solves, ratio])
+    first, measures = groups[0], (returns_more, crosses_sooner, solves_sooner, steps_ratio)
+    rows = [[group.name, *(measure(group, first) for measure in measures)] for group in groups[1:]]
     return Table(
         f"Against {first.name}",
         "P is the probability of improvement: that a seed of this config beats one of the first. "
@@ -161,7 +177,5 @@ def _return(group: Group, column: str) -> str:
     return with_interval(statistics.interquartile_mean(group.column(column, -math.inf)))
 
 
-def _without_empty_columns(table: Table) -> Table:
-    kept = [i for i in range(len(table.header)) if any(x[i] != NOT_MEASURED for x in table.rows)]
-    header, *rows = ([row[i] for i in kept] for row in [table.header, *table.rows])
-    return table._replace(header=header, rows=rows)
+def _chance_lower(ours: np.ndarray, theirs: np.ndarray) -> str:
+    return with_interval(statistics.probability_lower(ours, theirs), "{:.2f}".format)

@@ -14,7 +14,7 @@ from vrail_pl.runs import folder as names
 from vrail_pl.runs.config import as_plain, flattened
 from vrail_pl.schema import Schema
 from vrail_pl.settings import Config
-from vrail_pl.study.planning import potential_file
+from vrail_pl.study.planning import SEED_FIELD, potential_file
 
 MANIFEST = "study.json"
 RESULTS = "results.csv"
@@ -28,18 +28,18 @@ _FREE = ("seed", "plots", "checkpoint_seconds", "wandb.", "trainer.enable_progre
 
 class Entry(Schema):
     settings: dict[str, Any]  # by dotted key
-    potentials: dict[int, str] = Field(default_factory=dict)  # each seed's SHA-256
+    potentials: dict[int, str] = Field(default_factory=dict)  # where each seed has its own
 
     @classmethod
     def of(cls, config: Config, seeds: Sequence[int]) -> Self:
         settings = {k: v for k, v in flattened(as_plain(config)) if not k.startswith(_FREE)}
         if not config.potential.file:
             return cls(settings=settings)
-        files = {seed: Path(potential_file(config, seed) or "") for seed in seeds}
-        digests = {x: hashlib.sha256(x.read_bytes()).hexdigest() for x in set(files.values())}
+        if SEED_FIELD not in config.potential.file:
+            return cls(settings={**settings, "potential.file": _digest(config, 0)})
         return cls(
-            settings={**settings, "potential.file": "frozen"},
-            potentials={seed: digests[file] for seed, file in files.items()},
+            settings={**settings, "potential.file": "one for each seed"},
+            potentials={seed: _digest(config, seed) for seed in seeds},
         )
 
     def changes_from(self, stored: "Entry") -> list[str]:
@@ -48,11 +48,7 @@ class Entry(Schema):
             for key, value in self.settings.items()
             if stored.settings.get(key, value) != value
         ]
-        if any(stored.potentials.get(seed, x) != x for seed, x in self.potentials.items()) or (
-            len(set(stored.potentials.values())) == 1
-            and len(stored.potentials) > 1
-            and len({*stored.potentials.values(), *self.potentials.values()}) > 1
-        ):
+        if any(stored.potentials.get(seed, x) != x for seed, x in self.potentials.items()):
             changes.append("the content of the frozen potential")
         return changes
 
@@ -97,6 +93,11 @@ def record(study: Path, configs: Mapping[str, Config], seeds: Sequence[int]) -> 
     earlier = {name: entry for name, entry in stored.items() if name not in entries}
     manifest = Manifest(configs={**entries, **earlier})
     write_atomically(study / MANIFEST, manifest.model_dump_json(indent=1) + "\n")
+
+
+def _digest(config: Config, seed: int) -> str:
+    content = Path(potential_file(config, seed) or "").read_bytes()
+    return f"sha256:{hashlib.sha256(content).hexdigest()[:16]}"
 
 
 def _has_trained(folder: Path) -> bool:

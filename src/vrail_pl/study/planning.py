@@ -6,12 +6,21 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from vrail_pl.errors import InputError
-from vrail_pl.runs.config import ConfigSource, parse_yaml, read_tree, resolve_config
+from vrail_pl.references import UNNAMED
+from vrail_pl.runs.config import (
+    ConfigSource,
+    as_plain,
+    flattened,
+    read_tree,
+    resolve_config,
+)
+from vrail_pl.runs.yaml_text import parse_yaml
 from vrail_pl.settings import Config
 
 MAX_RUNS = 100_000
@@ -46,10 +55,12 @@ def checked_seeds(seeds: Iterable[int] | str) -> list[int]:
     seeds = parse_seeds(seeds) if isinstance(seeds, str) else list(seeds)
     if not seeds:
         raise InputError("A study needs at least one seed.")
+    if not all(isinstance(seed, Integral) for seed in seeds):
+        raise InputError("Seeds must be whole numbers.")
     if repeated := _repeated(seeds):
         raise InputError(f"Seed {repeated[0]} is listed twice.")
     for seed in min(seeds), max(seeds):
-        Config.checked({"seed": seed})
+        Config.checked({"seed": int(seed)})
     return [int(seed) for seed in seeds]
 
 
@@ -88,7 +99,7 @@ def plan_configs(
         config = resolve_config(_STUDY_DEFAULTS, source, read_tree({**settings, **point}))
         if config.env.id is None:
             raise InputError(f"{stem} has no environment to train on. Give --env.")
-        planned.append((_folder_name(",".join([stem, *labels])), config))
+        planned.append((_folder_name(",".join([stem, *labels])), _by_name(config)))
     if not planned:
         raise InputError("A study needs at least one config, and a value for each key of its grid.")
     # Some file systems do not tell upper from lower case.
@@ -105,12 +116,15 @@ def plan_job(study: Path, name: str, config: Config, seed: int) -> Job:
         "name": f"{wandb.name or name}/seed_{seed}",
     }
     own = {
-        "seed": seed,
         "wandb": wandb.model_copy(update=labels),
-        "potential": config.potential.model_copy(update={"file": potential_file(config, seed)}),
         "trainer": config.trainer.model_copy(update={"enable_progress_bar": False}),
     }
-    return Job(config.model_copy(update=own), run_folder(study, name, seed))
+    return Job(seeded(config, seed).model_copy(update=own), run_folder(study, name, seed))
+
+
+def seeded(config: Config, seed: int) -> Config:
+    potential = config.potential.model_copy(update={"file": potential_file(config, seed)})
+    return config.model_copy(update={"seed": seed, "potential": potential})
 
 
 def potential_file(config: Config, seed: int) -> str | None:
@@ -119,6 +133,15 @@ def potential_file(config: Config, seed: int) -> str | None:
 
 def run_folder(study: Path, name: str, seed: int) -> Path:
     return study / name / f"seed_{seed}"
+
+
+def _by_name(config: Config) -> Config:
+    """Other processes find code by its name, which a lambda or a notebook's class lacks."""
+    plain = as_plain(config)
+    for key, value in flattened(plain):
+        if UNNAMED in str(value):
+            raise InputError(f"A study's workers cannot import {key}. Give it as file.py:name.")
+    return Config.checked(plain)
 
 
 def _stem(source: str | PathLike[str]) -> str:

@@ -1,21 +1,24 @@
 """What each run of a study came to, read back from its folder."""
 
-import csv
-import io
 import json
 import math
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from vrail_pl.errors import InputError
+from vrail_pl.report.text import csv_text
 from vrail_pl.runs import folder as names
 from vrail_pl.study.manifest import ERROR, Manifest
 from vrail_pl.study.planning import run_folder
+
+if TYPE_CHECKING:
+    from vrail_pl.study.comparison import Table
 
 _COPIED = (
     "converged",
@@ -38,8 +41,9 @@ _SOLVED = {
 class Group:
     """The runs of one config. `rows` are those of `results.csv`."""
 
+    study: Path
     name: str
-    settings: dict[str, Any]  # by dotted key
+    settings: dict[str, Any] = field(repr=False)  # by dotted key
     rows: list[dict[str, Any]] = field(repr=False)
 
     @property
@@ -49,6 +53,15 @@ class Group:
     @property
     def failed(self) -> list[dict[str, Any]]:
         return [row for row in self.rows if row["status"] == "failed"]
+
+    def folder_of(self, row: dict[str, Any]) -> Path:
+        return run_folder(self.study, self.name, row["seed"])
+
+    def stuck(self) -> np.ndarray:
+        """Flags the seeds that missed a goal: a threshold, converging or solving."""
+        goals = ["steps_to_solve", *(f"crossing_{level}" for level in self.thresholds)]
+        missed = [np.isinf(self.column(goal, 0)) for goal in goals]
+        return np.any([*missed, self.column("converged", 1) == 0], axis=0)
 
     def column(self, name: str, missing: float = math.inf) -> np.ndarray:
         """One value for each seed. A failed run has `missing`, so that it counts as the worst."""
@@ -70,7 +83,7 @@ class Study:
             )
             seeds = sorted(int(match[1]) for match in found if match)
             if rows := [row for seed in seeds if (row := _row(folder, name, seed, entry.settings))]:
-                groups[name] = Group(name, entry.settings, rows)
+                groups[name] = Group(folder, name, entry.settings, rows)
         return cls(folder, groups)
 
     @property
@@ -81,22 +94,16 @@ class Study:
     def failed(self) -> list[dict[str, Any]]:
         return [row for group in self.groups.values() for row in group.failed]
 
-    def finished(self, name: str) -> list[Path]:
-        """The run folders of one config."""
-        seeds = [row["seed"] for row in self.groups[name].rows if row["status"] == "done"]
-        return [run_folder(self.folder, name, seed) for seed in seeds]
+    @cached_property
+    def tables(self) -> list["Table"]:
+        from vrail_pl.study.comparison import compare
+
+        return compare(list(self.groups.values()))
 
     def to_csv(self) -> str:
         rows = self.rows
-        measures = dict.fromkeys(key for row in rows for key in row if key != "error")
-        writer = csv.DictWriter(text := io.StringIO(), [*measures, "error"], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
-        return text.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value[:1] in "=+-@" else value
+        header = [*dict.fromkeys(key for row in rows for key in row if key != "error"), "error"]
+        return csv_text(header, ([row.get(key) for key in header] for row in rows))
 
 
 def _row(study: Path, name: str, seed: int, settings: dict[str, Any]) -> dict[str, Any] | None:

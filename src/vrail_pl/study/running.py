@@ -7,10 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from vrail_pl.envs.making import make_env
+from vrail_pl.envs.describing import open_task
 from vrail_pl.errors import InputError, Interrupted
 from vrail_pl.files import write_atomically
 from vrail_pl.runs import folder as names
+from vrail_pl.runs.potentials import check_potential
 from vrail_pl.runs.signals import DeferredSignals
 from vrail_pl.settings import Config
 from vrail_pl.study import manifest, planning
@@ -39,6 +40,8 @@ def run_study(
         raise InputError("--jobs is for this machine. With --scheduler the cluster decides.")
     if jobs is not None and jobs < 1:
         raise InputError("--jobs must be at least 1.")
+    if scheduler == "":
+        raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786.")
     study, seeds = Path(out), planning.checked_seeds(seeds)
     planned = planning.plan_configs(configs, settings or {}, grid or {}, len(seeds))
     for config in planned.values():
@@ -66,17 +69,18 @@ def run_study(
         )
         results = Study.load(study)
         write_atomically(study / manifest.RESULTS, results.to_csv())
+        from vrail_pl.study.report import study_page
+
+        write_atomically(study / manifest.REPORT, study_page(results))
     return results
 
 
 def _check_runnable(config: Config, seeds: Sequence[int]) -> None:
     """Mistakes that would fail every run are reported once, before any starts."""
-    make_env(config.env).close()
-    for file in {planning.potential_file(config, seed) for seed in seeds}:
-        if file:
-            from vrail_pl.shaping.potential import Potential
-
-            Potential.load(file)
+    env, task = open_task(config.env, config.features)
+    env.close()
+    for seed in {planning.potential_file(config, seed): seed for seed in seeds}.values():
+        check_potential(planning.seeded(config, seed), task)
 
 
 def _follow(outcomes: Generator[Outcome], progress: StudyProgress) -> None:

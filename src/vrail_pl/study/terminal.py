@@ -10,6 +10,8 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from vrail_pl.report.text import printable
+
 if TYPE_CHECKING:
     from vrail_pl.study.comparison import Table
 
@@ -51,7 +53,8 @@ class StudyProgress:
         self._bar.advance(self._task)
         if failure:
             self._failed += 1
-            self._out(f"{run} failed: {failure.splitlines()[0]}")
+            cause, _, _ = failure.partition("\n")
+            self._out(f"{run} failed: {cause}")
         if self._bar.finished or monotonic() > self._printed_at + _SECONDS_BETWEEN_LINES:
             self._print_line()
 
@@ -66,17 +69,15 @@ class StudyProgress:
         self.console.out(printable(line), highlight=False)
 
 
-def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
-def print_tables(tables: Iterable["Table"]) -> None:
+def print_tables(tables: Iterable["Table"], heading: str | None = None) -> None:
     console = Console()
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
+    if heading:
+        console.print(Text(heading, "bold underline"), end="\n\n")
     for table in tables:
         columns = [Column(Text(printable(name)), overflow="fold") for name in table.header]
-        shown = RichTable(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+        shown = RichTable(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
         for row in table.rows:
             shown.add_row(*(Text(printable(cell)) for cell in row))
         console.print(Text(printable(table.title), "bold"), Text(table.note, "dim"), sep="\n")

@@ -1,0 +1,36 @@
+"""Run the paper's experiments, and set its numbers beside ours."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from vrail_pl.cli._studies import add_study_arguments, exit_status, print_location
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_study_arguments(parser)
+    parser.add_argument(
+        "--only", metavar="A,B", help="some of the experiments, such as table1,figure5"
+    )
+
+
+def run(arguments: Namespace) -> int:
+    return exit_status(lambda: _reproduce(arguments))
+
+
+def _reproduce(arguments: Namespace) -> list[Any]:
+    from vrail_pl.study.paper.experiments import EXPERIMENTS
+    from vrail_pl.study.paper.reproducing import PAGE, reproduce
+    from vrail_pl.study.terminal import print_tables
+
+    study, sections = reproduce(
+        arguments.out,
+        EXPERIMENTS if arguments.only is None else arguments.only.split(","),
+        seeds=arguments.seeds,
+        jobs=arguments.jobs,
+        scheduler=arguments.scheduler,
+        settings=arguments.overrides,
+    )
+    for section in sections:
+        print_tables(section.tables, heading=section.title)
+    print_location(study.folder, PAGE)
+    return study.failed

@@ -1,0 +1,51 @@
+"""`reproduce`: what the command does."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from vrail_pl.files import write_atomically
+from vrail_pl.study.paper.experiments import EXPERIMENTS, train_experiments
+from vrail_pl.study.results import Study
+
+if TYPE_CHECKING:
+    from vrail_pl.study.paper.claims import Section
+
+PAGE = "paper.html"
+FIGURES = "figures"
+
+
+class Reproduction(NamedTuple):
+    study: Study
+    sections: list["Section"]
+
+
+def reproduce(
+    out: str | PathLike[str], only: Iterable[str] = EXPERIMENTS, **options: Any
+) -> Reproduction:
+    """Train what `out` lacks, then write `paper.html` and `figures/` there.
+
+    `options` are those of `run_study`. The page has every experiment that the folder holds.
+    """
+    study = train_experiments(out, only, **options)
+    from vrail_pl.report.figures import png
+    from vrail_pl.report.page import render_page
+    from vrail_pl.study.paper.claims import sections
+    from vrail_pl.study.report import TEMPLATES
+
+    found = list(sections(study))
+    images = {stem: png(figure) for section in found for stem, figure in section.figures.items()}
+    Path(out, FIGURES).mkdir(exist_ok=True)
+    for stem, image in images.items():
+        write_atomically(Path(out, FIGURES, f"{stem}.png"), image)
+    page = render_page(
+        TEMPLATES / "paper.html",
+        title="VRAIL, reproduced",
+        study=study,
+        sections=found,
+        images=images,
+        overrides=options.get("settings") or {},
+    )
+    write_atomically(Path(out, PAGE), page)
+    return Reproduction(study, found)

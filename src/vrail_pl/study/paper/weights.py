@@ -1,0 +1,50 @@
+"""Figure 5: the learned weights, over seeds and with the paper's labels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from vrail_pl.envs.features import Feature
+from vrail_pl.report.bars import bar_plot
+from vrail_pl.report.heatmap import Heatmap, heatmap_plot
+from vrail_pl.runs import folder as names
+from vrail_pl.shaping.potential import Potential
+from vrail_pl.study.results import Group
+
+_SHORT = {"passenger": "P", "destination": "D", "in_taxi": "T"}
+
+
+class Weights(NamedTuple):
+    features: Sequence[Feature]
+    values: np.ndarray  # [seeds, columns] or [seeds, columns, columns]
+
+    @classmethod
+    def of(cls, group: Group, *, converged: bool = False) -> Self | None:
+        """None if there is no seed to show."""
+        rows = [
+            x for x in group.rows if (x.get("converged") if converged else x["status"] == "done")
+        ]
+        potentials = [Potential.load(group.folder_of(row) / names.POTENTIAL) for row in rows]
+        values = [x.linear if x.quadratic is None else x.quadratic for x in potentials]
+        return cls(potentials[0].features, np.array(values)) if potentials else None
+
+    @property
+    def labels(self) -> list[str]:
+        return [
+            f"{_SHORT.get(feature.name, feature.name)}: {_SHORT.get(label, label)}"
+            for feature in self.features
+            for label in feature.labels or [""]
+        ]
+
+    def plot(self) -> Figure:
+        mean, seeds = self.values.mean(axis=0), len(self.values)
+        if mean.ndim == 2:
+            heatmap = Heatmap.of(self.features, mean, self.labels)
+            return heatmap_plot(
+                heatmap, title=f"Quadratic VRAIL: mean W of {seeds} converged seeds"
+            )
+        spread = self.values.std(axis=0, ddof=1) if seeds > 1 else None
+        title = f"Linear VRAIL: mean w and its standard deviation, {seeds} seeds"
+        return bar_plot(self.labels, mean, spread, title=title)

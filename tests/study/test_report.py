@@ -1,0 +1,92 @@
+import csv
+import re
+
+import numpy as np
+import pytest
+
+from vrail_pl import InputError
+from vrail_pl.study.curves import Curves, moving_average
+from vrail_pl.study.report import study_page
+from vrail_pl.study.results import Study
+from vrail_pl.study.terminal import print_tables
+
+
+def cells(study, config):
+    return {
+        heading: cell.split(" [")[0]
+        for table in study.tables
+        for row in table.rows
+        if row[0] == config
+        for heading, cell in zip(table.header, row, strict=True)
+    }
+
+
+def test_the_tables_count_failed_and_stuck_seeds_as_the_worst(written_study):
+    study = Study.load(
+        written_study(
+            slow=[20, 40, 60, 80, 100], fast=[10, 10, 10, 10, 30, 30, 30, 30, None, "oom"]
+        )
+    )
+    assert cells(study, "fast") == {
+        "Config": "fast",
+        "Seeds": "10",
+        "Failed": "1",
+        "Converged": "8/10",
+        "Greedy return": "-23.3",
+        "Solved": "8/10",
+        "Environment steps": "3,000",
+        "Updates": "1,500",
+        "Threshold": "5",
+        "Trimmed mean": "23.3",
+        "Interquartile mean": "23.3",
+        "Never": "2/10",
+        "P(higher return)": "0.72",
+        "P(crosses sooner)": "0.72",
+        "P(solves sooner)": "0.72",
+        "Steps ratio": "0.50",
+    }
+
+
+def test_results_have_a_row_for_every_run_and_no_formulas(written_study):
+    study = Study.load(written_study(**{"=a": [7, None, "=1+1\nTraceback"]}))
+    rows = list(csv.DictReader(study.to_csv().splitlines()))
+    columns = ("config", "seed", "status", "crossing_5", "greedy_return", "error")
+    assert [[row[x] for x in columns] for row in rows] == [
+        ["'=a", "0", "done", "7", "-7", ""],
+        ["'=a", "1", "done", "inf", "-1000", ""],
+        ["'=a", "2", "failed", "", "", "'=1+1"],
+    ]
+
+
+def test_the_page_stands_alone_names_stuck_seeds_and_keeps_text_as_text(written_study, capsys):
+    name = "[red]$x^$"
+    study = Study.load(written_study(**{name: [7, None, 9, None]}, broken=["<script>boom"]))
+    page = study_page(study)
+    assert f"<li>{name}: 1, 3</li>" in page
+    assert "broken, seed 0: &lt;script&gt;boom" in page
+    assert set(re.findall(r'(?:src|href)="(.{10})', page)) == {"data:image"}
+    print_tables(study.tables)
+    assert f"Against {name}" in capsys.readouterr().out
+
+
+def test_curves_follow_each_finished_seed(written_study):
+    group = Study.load(written_study(a=[6, "failed", None])).groups["a"]
+    curves = Curves.of(group, "env_steps")
+    assert curves.x[-1] == 20
+    assert curves.y[:, [0, -1]].tolist() == [[0, 3], [0, -4]]
+    assert curves.stuck.tolist() == [False, True]
+
+
+@pytest.mark.parametrize("window", [1, 3, 50])
+def test_the_moving_average_is_the_mean_of_the_last_values(window):
+    values = np.random.default_rng(window).normal(size=20)
+    expected = [values[:end][-window:].mean() for end in range(1, 21)]
+    assert moving_average(values, window) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("file", ["study.json", "a/seed_0/summary.json", "a/seed_0/episodes.csv"])
+def test_a_damaged_file_is_named(written_study, file):
+    folder = written_study(a=[1])
+    (folder / file).write_text("{\n{")
+    with pytest.raises(InputError, match=file):
+        study_page(Study.load(folder))
