@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any
 
 from vrail_pl.callbacks.base import LoopCallback
-from vrail_pl.report.text import printable
+from vrail_pl.report.text import one_line, printable
 
 
 class OptionalCallback(LoopCallback):
@@ -28,10 +28,6 @@ def dispensable(method: Callable[..., None]) -> Callable[..., None]:
             say(f"warning: {self.job} stopped, and training goes on: {one_line(error)}")
 
     return guarded
-
-
-def one_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
 
 
 def say(line: str) -> None:

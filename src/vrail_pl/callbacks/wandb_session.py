@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from vrail_pl.callbacks.optional import one_line, say
+from vrail_pl.callbacks.optional import say
 from vrail_pl.errors import InputError
+from vrail_pl.report.text import one_line
 from vrail_pl.settings import WandbSettings
 
 NO_CREDENTIALS = "W&B has no credentials. Run `wandb login`, or set WANDB_API_KEY."
@@ -52,15 +53,19 @@ def require_credentials(settings: WandbSettings) -> None:
         raise InputError(f"wandb.mode is online, but {NO_CREDENTIALS}")
 
 
+def project_of(settings: WandbSettings) -> str:
+    is_chosen = "project" in settings.changed()
+    return settings.project if is_chosen else os.environ.get("WANDB_PROJECT", settings.project)
+
+
 def open_run(
     settings: WandbSettings, folder: Path, config: dict[str, Any], online_id: str | None
 ) -> Any:
     """An online run continues the one called `online_id`. An offline one is always new."""
     import wandb
 
-    arguments = {**dict(settings), "name": settings.name or folder.resolve().name}
-    if "project" not in settings.changed():
-        arguments["project"] = os.environ.get("WANDB_PROJECT", settings.project)
+    name = settings.name or os.environ.get("WANDB_NAME") or folder.resolve().name
+    arguments = {**dict(settings), "project": project_of(settings), "name": name}
 
     def init(**chosen: Any) -> Any:
         return wandb.init(

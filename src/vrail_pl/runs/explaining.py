@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from vrail_pl.callbacks.effects import EffectHistory
-from vrail_pl.callbacks.optional import one_line
 from vrail_pl.errors import InputError
 from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator, borrowed_global_generators
 from vrail_pl.explain import trajectories
@@ -24,6 +23,7 @@ from vrail_pl.explain.subgoals import find_subgoals
 from vrail_pl.explain.trajectories import Trajectory
 from vrail_pl.regression import r_squared
 from vrail_pl.replay.collector import Episode
+from vrail_pl.report.text import one_line
 from vrail_pl.runs.filming import stills
 from vrail_pl.runs.folder import SUMMARY
 from vrail_pl.runs.run import Run

@@ -1,0 +1,54 @@
+import pytest
+import torch
+from explaining import taxi_run
+from PIL import Image
+from running import quick_fit
+
+from vrail_pl.report import plots
+
+
+def stems(folder):
+    return {path.stem for path in (folder / "plots").glob("*")}
+
+
+def test_the_weights_are_drawn_four_times_and_the_rest_once():
+    folder = taxi_run().folder
+    assert stems(folder) == {
+        *(f"weights-cycle-{cycle:04}" for cycle in (3, 6, 9)),
+        *("weights", "effects", "interactions", "effects_by_cycle", "learning_curve"),
+    }
+    for path in (folder / "plots").iterdir():
+        with Image.open(path) as image:
+            assert image.convert("L").getextrema() == (0, 255)
+
+
+@pytest.mark.parametrize(
+    ("form", "times", "expected"),
+    [
+        ("linear", 1, {"weights", "effects", "effects_by_cycle", "learning_curve"}),
+        ("none", 4, {"learning_curve"}),
+        ("quadratic", 0, set()),
+    ],
+)
+def test_only_what_the_run_has_is_drawn(form, times, expected, tmp_path, capsys):
+    quick_fit(tmp_path, potential={"form": form}, plots=times)
+    assert stems(tmp_path) == expected
+    assert capsys.readouterr().err == ""
+
+
+def test_a_fault_in_plotting_costs_one_line_and_not_the_run(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(plots, "weights_plot", lambda *_: 1 / 0)
+    assert quick_fit(tmp_path, cycles=4, plots=4).summary["cycles"] == 4
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.startswith("warning: Plotting stopped")
+    assert "ZeroDivisionError" in line
+
+
+def test_the_history_of_effects_survives_a_resume(tmp_path):
+    quick_fit(tmp_path / "parts", cycles=2)
+    parts, whole = (
+        quick_fit(tmp_path / name, cycles=4, resume=True).checkpoint["callbacks"]["EffectHistory"]
+        for name in ("parts", "whole")
+    )
+    assert parts["cycles"] == [1, 2, 3, 4]
+    assert torch.equal(parts["effects"], whole["effects"])

@@ -1,0 +1,233 @@
+"""Real offline runs, read back. Whatever would go online is replaced by a stand-in."""
+
+import csv
+import json
+import os
+import re
+import struct
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
+import pytest
+import wandb
+from explaining import taxi_run
+from running import TESTS, TOYS, outcome, quick_fit
+from wandb.proto.wandb_internal_pb2 import Record
+
+from vrail_pl import InputError
+from vrail_pl.report.dashboard import build_dashboard
+
+AUTO, OFFLINE = {"mode": "auto"}, {"mode": "offline"}
+BLOCK, HEADER = 32768, 7
+
+
+def records(path):
+    """A .wandb file is a LevelDB log: blocks of fragments with a checksum, length and kind."""
+    data, position, pending = path.read_bytes(), HEADER, b""
+    while position + HEADER <= len(data):
+        if (left := BLOCK - position % BLOCK) < HEADER:
+            position += left
+            continue
+        _, length, kind = struct.unpack_from("<IHB", data, position)
+        position += HEADER + length
+        pending += data[position - length : position]
+        if kind in (1, 4):  # A whole record, or its last fragment.
+            yield Record.FromString(pending)
+            pending = b""
+
+
+def read_back(folder):
+    [path] = folder.glob("wandb/offline-run-*/*.wandb")
+    found = SimpleNamespace(rows=[], files=path.parent / "files", axes={})
+    for record in records(path):
+        match record.WhichOneof("record_type"):
+            case "history":
+                found.rows.append({})
+                for item in record.history.item:
+                    name, *below = item.nested_key or [item.key]
+                    value = json.loads(item.value_json)
+                    if below:
+                        found.rows[-1].setdefault(name, {})[below[0]] = value
+                    else:
+                        found.rows[-1][name] = value
+            case "metric":
+                found.axes[record.metric.glob_name] = record.metric.step_metric
+            case "run" | "exit" as kind:
+                setattr(found, kind, getattr(record, kind))
+    found.names = {name for row in found.rows for name in row if not name.startswith("_")}
+    found.series = lambda name: [row[name] for row in found.rows if name in row]
+    return found
+
+
+@pytest.fixture(scope="module")
+def taxi():
+    return read_back(taxi_run().folder)
+
+
+def test_every_taxi_episode_is_logged_against_each_axis(taxi):
+    with (taxi_run().folder / "episodes.csv").open() as file:
+        episodes = list(csv.DictReader(file))
+    rows = [row for row in taxi.rows if "train/return" in row]
+    for column in episodes[0]:
+        name = column if column in ("episode", "env_steps") else f"train/{column}"
+        assert [row[name] for row in rows] == [float(episode[column]) for episode in episodes]
+    assert rows[-1]["cycle"] == 12
+    assert rows[-1]["train/moving_average"] == pytest.approx(
+        sum(taxi.series("train/return")[-50:]) / 50
+    )
+    assert (taxi.axes["train/*"], taxi.axes["fit/*"]) == ("episode", "cycle")
+    assert taxi.exit.exit_code == 0
+
+
+def test_crossings_fits_and_weights_are_logged(taxi):
+    run = taxi_run()
+    for level, episode in run.summary["crossings"].items():
+        assert taxi.series(f"crossing/{level}") == [episode]
+    assert taxi.series("eval/greedy_return") == [x["mean"] for x in run.summary["evaluations"]]
+    weights = taxi.series("weights/row=1 & passenger=in_taxi")
+    assert len(weights) == len(taxi.series("fit/r2")) == 12
+    assert weights[-1] == pytest.approx(run.loop.potential().quadratic[1, 14])
+
+
+def test_the_pictures_are_those_of_the_run_folder_and_the_table_holds_the_effects(taxi):
+    assert len(taxi.series("plots/weights")) == 4
+    for name in "weights", "effects", "interactions", "effects_by_cycle", "learning_curve":
+        logged = taxi.files / taxi.series(f"plots/{name}")[-1]["path"]
+        assert logged.read_bytes() == (taxi_run().folder / f"plots/{name}.png").read_bytes()
+    table = json.loads((taxi.files / taxi.series("effects_table")[0]["path"]).read_text())
+    assert {name: value for name, _, value, *_ in table["data"]} == taxi_run().effects()
+
+
+def test_every_metric_is_documented(taxi):
+    page = (TESTS.parent / "docs" / "wandb.md").read_text(encoding="utf-8")
+    patterns = [re.sub("<.*>", ".+", name) for name in re.findall(r"`([\w/<>]+)`", page)]
+    assert {x for x in taxi.names if not any(re.fullmatch(p, x) for p in patterns)} == set()
+
+
+def test_the_dashboard_names_only_what_is_logged(taxi):
+    dashboard = build_dashboard("someone", "project", taxi_run().config.loop.thresholds)
+    assert [x.name for x in dashboard.sections] == ["Learning", "Crossings", "Attribution"]
+    for panel in (panel for section in dashboard.sections for panel in section.panels):
+        fields = vars(panel)
+        named = {x for key in ("y", "metrics", "media_keys") for x in fields.get(key, [])}
+        named |= {fields[key] for key in ("x", "table_name") if key in fields}
+        assert named and named <= taxi.names
+        assert any(re.match(fields.get("metric_regex") or "", name) for name in taxi.names)
+
+
+def test_logging_changes_neither_the_run_nor_the_environment(tmp_path, capsys):
+    env, before = f"{TOYS}:GloballyRandom", dict(os.environ)
+    quick_fit(tmp_path / "bare", env)
+    quick_fit(tmp_path / "logged", env, wandb=AUTO, plots=2)
+    assert outcome(tmp_path / "bare") == outcome(tmp_path / "logged")
+    assert dict(os.environ) == before
+    assert not (tmp_path / "bare" / "wandb").exists()
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.endswith(f"wandb sync {read_back(tmp_path / 'logged').files.parent}")
+
+
+def test_a_users_own_run_is_left_alone(tmp_path):
+    quiet = {"x_disable_stats": True, "x_disable_meta": True, "x_disable_machine_info": True}
+    with wandb.init(dir=tmp_path, mode="offline", settings={**quiet, "console": "off"}) as own:
+        quick_fit(tmp_path / "run", wandb={**OFFLINE, "group": "study", "project": "ours"})
+        assert wandb.run is own
+        own.log({"mine": 1})
+    assert read_back(tmp_path).names == {"mine"}
+    ours = read_back(tmp_path / "run").run
+    assert (ours.project, ours.run_group, ours.display_name) == ("ours", "study", "run")
+
+
+def test_short_episodes_are_thinned_to_ten_a_rollout(tmp_path):
+    quick_fit(tmp_path, f"{TOYS}:Matching", cycles=1, wandb=OFFLINE)
+    rows = [row for row in read_back(tmp_path).rows if "train/return" in row]
+    assert [row["episode"] for row in rows] == list(range(5, 101, 5))
+
+
+def test_a_failed_run_is_closed_as_failed(tmp_path):
+    env = {"id": f"{TOYS}:Spoiled", "kwargs": {"after": 120}}
+    with pytest.raises(Exception, match="fell over"):
+        quick_fit(tmp_path, env, wandb=OFFLINE)
+    assert read_back(tmp_path).exit.exit_code == 1
+
+
+@pytest.fixture
+def init(monkeypatch, tmp_path):
+    """A W&B that reaches nothing, on a machine with no credentials."""
+    known = SimpleNamespace(
+        mode="online", api_key=None, identity_token_file=None, base_url="https://wandb.invalid"
+    )
+    stand_in = MagicMock(
+        side_effect=lambda **x: MagicMock(offline=x["mode"] == "offline", id="abc", dir="x/files")
+    )
+    monkeypatch.setattr(wandb, "setup", lambda: SimpleNamespace(settings=known))
+    monkeypatch.setattr(wandb, "init", stand_in)
+    monkeypatch.setattr(wandb, "Api", MagicMock())
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    for name in "WANDB_MODE", "WANDB_API_KEY", "WANDB_PROJECT", "WANDB_ENTITY":
+        monkeypatch.delenv(name, raising=False)
+    stand_in.log_in = lambda: (tmp_path / "netrc").write_text(
+        "machine wandb.invalid login user password made-up"
+    )
+    return stand_in
+
+
+@pytest.mark.parametrize(
+    ("variable", "logged_in", "modes"),
+    [
+        (None, False, ["offline"]),
+        (None, True, ["online"]),
+        ("offline", True, ["offline"]),
+        ("online", False, ["offline"]),
+        ("disabled", True, []),
+    ],
+)
+def test_the_automatic_mode(variable, logged_in, modes, init, tmp_path, monkeypatch):
+    if variable:
+        monkeypatch.setenv("WANDB_MODE", variable)
+    if logged_in:
+        init.log_in()
+    quick_fit(tmp_path / "run", cycles=1, wandb=AUTO)
+    assert [call.kwargs["mode"] for call in init.call_args_list] == modes
+
+
+def test_online_without_credentials_is_refused(init, tmp_path):
+    with pytest.raises(InputError, match="wandb login"):
+        quick_fit(tmp_path / "run", wandb={"mode": "online"})
+
+
+def test_an_online_run_is_continued_on_resume(init, tmp_path):
+    init.log_in()
+    quick_fit(tmp_path / "run", cycles=1, wandb=AUTO)
+    quick_fit(tmp_path / "run", cycles=2, wandb=AUTO, resume=True)
+    calls = [(call.kwargs["id"], call.kwargs["resume"]) for call in init.call_args_list]
+    assert calls == [(None, None), ("abc", "allow")]
+
+
+def test_no_connection_means_offline_and_a_fault_means_one_warning(init, tmp_path, capsys):
+    init.log_in()
+    broken = MagicMock(offline=True, dir="x/files", **{"log.side_effect": OSError("disk full")})
+    init.side_effect = [TimeoutError("no answer"), broken]
+    assert quick_fit(tmp_path / "run", wandb=AUTO).summary["cycles"] == 2
+    connecting, syncing, fault = capsys.readouterr().err.splitlines()
+    assert "no answer" in connecting
+    assert "wandb sync" in syncing
+    assert "disk full" in fault
+    broken.finish.assert_called_once()
+
+
+def test_the_dashboard_command(init, command, monkeypatch):
+    api = pytest.importorskip("wandb_workspaces.workspaces._api")
+    upsert = MagicMock(return_value={"upsertView": {"view": {"name": "nw-abc-v", "id": "1"}}})
+    monkeypatch.setattr(api, "upsert_view2", upsert)
+    monkeypatch.setattr(api, "app_url", lambda: "https://wandb.invalid")
+    status, printed = command("dashboard")
+    assert (status, "wandb login" in printed) == (2, True)
+
+    init.log_in()
+    status, printed = command("dashboard", "--entity", "team")
+    assert (status, "https://wandb.invalid/team/vrail-pl" in printed) == (0, True)
+    assert "crossing/-10" in upsert.call_args.args[0].spec.model_dump_json()
+
+    upsert.side_effect = ConnectionError("no route")
+    status, printed = command("dashboard", "--entity", "team")
+    assert (status, "no route" in printed) == (2, True)
