@@ -9,7 +9,9 @@ from vrail_pl.envs.features import FUNCTION, ObservationPath
 from vrail_pl.envs.reading_kernels import Decoding, decode
 from vrail_pl.envs.task import States, Task
 from vrail_pl.errors import InputError, located
-from vrail_pl.jit import handle
+from vrail_pl.jit import bind, handle
+
+_SEQUENCES = list, tuple
 
 
 class Reader:
@@ -42,8 +44,8 @@ class Reader:
             recipes.append((entry, source.start, source.stride, source.span, len(feature.labels)))
         self._patch_means = [_PatchMeans(np.array(patches[image.path])) for image in task.images]
         self._entries, self._recipes = np.zeros(n_entries), np.array(recipes, np.int64)
-        self._leaves = [(path, self._entries[at : at + size], size) for path, at, size in leaves]
-        self._decoding = handle(Decoding(self._entries, self._recipes, self.values))
+        self._leaves = [(path, self._entries[at : at + n], n, (n,)) for path, at, n in leaves]
+        self._decode = bind(decode, (handle(Decoding(self._entries, self._recipes, self.values)),))
         self._mask_shape = self.mask.shape if len(task.actions.sizes) == 1 else None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,27 +55,27 @@ class Reader:
         """The values [features] of one observation."""
         computed = self.function(observation) if self.function else None
         try:
-            for path, entries, size in self._leaves:
+            for path, entries, size, shape in self._leaves:
                 leaf = observation
                 for step in path:
                     leaf = computed if step == FUNCTION else leaf[step]
                 if type(leaf) is np.ndarray:
-                    is_ready = leaf.size == size and leaf.ndim < 2
-                    entries[...] = leaf if is_ready else leaf.reshape(size)
-                elif size == 1 and type(leaf) is not list:
+                    # Assignment alone would stretch a single number to fill the entries.
+                    entries[...] = leaf if size == 1 or leaf.shape == shape else leaf.reshape(size)
+                elif size == 1 and type(leaf) not in _SEQUENCES:
                     entries[0] = leaf
                 else:
                     entries[...] = np.reshape(leaf, size)
             if self.images:
                 self._read_images(observation)
         except (LookupError, OverflowError, TypeError, ValueError) as error:
-            raise InputError(f"An observation does not fit its space: {located(error)}.") from error
-        wrong = decode(self._decoding)
+            raise InputError(f"An observation does not fit its space: {located(error)}") from error
+        wrong = self._decode()
         if wrong >= 0:
             raise InputError(
                 f"The observation gives {self.task.features[wrong].name} the value "
                 f"{self._entries[self._recipes[wrong, 0]]:g}. Observations must be finite and, "
-                "where discrete, inside their space; fix the environment or clean them in a wrapper."
+                "where discrete, inside their space; fix the environment or wrap it."
             )
         return self.values
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -13,7 +12,7 @@ from vrail_pl.envs import features as named
 from vrail_pl.envs.features import Feature, Features
 from vrail_pl.errors import InputError
 from vrail_pl.files import write_atomically
-from vrail_pl.jit import handle
+from vrail_pl.jit import bind, handle
 from vrail_pl.shaping import potential_file
 from vrail_pl.shaping.potential_kernels import Polynomial, fill_values, value_at
 
@@ -25,7 +24,7 @@ class PotentialFunction(Protocol):
         """Φ [n] of values [n, features]."""
 
     def at(self, values: np.ndarray, /) -> float:
-        """Φ of one state's values [features]."""
+        """Φ of one state's values [features], contiguous float32 as a `Reader` gives them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +111,7 @@ class BoundPotential:
             )
         )
         # Called on every step, so it goes straight to the kernel and trusts the `Reader`.
-        self.at = partial(value_at, self._polynomial)
+        self.at = bind(value_at, (self._polynomial,), np.zeros(1, np.float32))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BoundPotential, (self.potential, self.features)

@@ -1,0 +1,48 @@
+import re
+
+import pytest
+from running import TOYS
+
+
+def facts(said):
+    return dict(re.findall(r"^\W (\S.*?) +\W (\S.*?) *\W$", said, re.MULTILINE))
+
+
+def test_it_reports_on_taxi(command):
+    status, said = command("check-env", "Taxi-v4")
+    found = facts(said)
+    assert status == 0
+    assert "passenger (R, G, Y, B, in_taxi)" in found.pop("Features")
+    assert found.pop("Speed").endswith("microseconds a step")
+    assert found == {
+        "Observation space": "Discrete(500)",
+        "Action space": "Discrete(6): 6 actions",
+        "Potential sees": "4 features in 19 columns",
+        "Action masks": "used",
+        "Time limit": "200 steps",
+        "Seed repeats": "yes",
+        "Exact evaluation": "yes",
+    }
+
+
+def test_it_notices_an_ignored_seed_and_a_missing_time_limit(command):
+    found = facts(command("check-env", f"{TOYS}:GloballyRandom")[1])
+    assert found["Seed repeats"].startswith("no")
+    assert "the default" in found["Time limit"]
+
+
+def test_settings_apply_and_names_stay_text(command):
+    words = "--features.names", '["[red]a", "\\e"]', f"{TOYS}:Drifting", "--env.masks=true"
+    assert facts(command("check-env", *words)[1])["Features"] == "2: [red]a, \\x1b"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([f"{TOYS}:Spoiled", "--env.kwargs={after: 500, reward: .nan}"], "reward nan"),
+        ([f"{TOYS}:Wide"], "A quadratic potential over 2,000 columns"),
+    ],
+)
+def test_it_fails_where_training_would(words, message, command):
+    status, said = command("check-env", *words)
+    assert (status, message in said) == (2, True)
