@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+import torch
 from scipy.special import stdtrit
 
 from vrail_pl.agents.protocol import Agent, greedy_actions, greedy_policy
@@ -119,12 +120,14 @@ class Evaluator:
 
 @contextmanager
 def borrowed_global_generators(seed: int) -> Iterator[None]:
-    """Seed Python's and NumPy's global generators, and put them back as they were afterwards."""
-    states = random.getstate(), np.random.get_state()
+    """Seed the global generators, and put them back as they were afterwards."""
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
     random.seed(seed)
     np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
     try:
         yield
     finally:
         random.setstate(states[0])
         np.random.set_state(states[1])
+        torch.set_rng_state(states[2])

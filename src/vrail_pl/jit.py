@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -92,9 +92,14 @@ def _compile_new_handle(fields: Any) -> Any:
     return scope["build"]
 
 
-@kernel
-def _handle(fields: Any) -> Any:
-    return _new_handle(fields)
+@cache
+def _handle_maker(kind: type) -> Callable[[Any], Any]:
+    def make(fields: Any) -> Any:
+        return _new_handle(fields)
+
+    # A cache file each: processes that add signatures to one file at once can mix them up.
+    make.__qualname__ = f"handle_{kind.__name__}"
+    return kernel(make)
 
 
 def handle(fields: Fields) -> Fields:
@@ -103,7 +108,7 @@ def handle(fields: Fields) -> Fields:
     Numba unpacks each argument on each call, which for a dozen arrays would cost more than
     choosing an action does.
     """
-    result = _handle(fields)
+    result = _handle_maker(type(fields))(fields)
     result.owner = fields  # Keeps the borrowed arrays alive.
     return result
 

@@ -1,9 +1,10 @@
 """Every setting and its default. Nothing here imports torch, so mistakes are reported at once."""
 
+from numbers import Real
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainSerializer, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from vrail_pl.references import is_file_reference, reference_to
 from vrail_pl.schema import Schema
@@ -12,9 +13,15 @@ DEFAULT_STEPS = 200_000
 
 
 def _is_code(value: Any) -> Any:
-    if isinstance(value, int | float | list | dict):
+    if value is None or isinstance(value, int | float | list | dict):
         raise ValueError(f"{value!r} is not a name such as module:name.")
     return value
+
+
+def _as_integer(value: Any) -> Any:
+    """1e5 and NumPy's integers are whole numbers too."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return int(value) if is_number and abs(value) < 2**63 and value % 1 == 0 else value
 
 
 # Users' code: `module:name`, `file.py:name` or, from Python, the object itself.
@@ -24,8 +31,8 @@ Code = Annotated[
     PlainSerializer(lambda x: x if isinstance(x, str) else reference_to(x), when_used="json"),
 ]
 # Strict, so that `true` is not taken for 1. Counts stay within what the kernels' integers hold.
-Count = Annotated[int, Field(ge=1, lt=2**31, strict=True)]
-Whole = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
+Count = Annotated[int, Field(ge=1, lt=2**31, strict=True), BeforeValidator(_as_integer)]
+Whole = Annotated[int, Field(ge=0, lt=2**63, strict=True), BeforeValidator(_as_integer)]
 Number = Annotated[float, Field(strict=True)]
 Positive = Annotated[Number, Field(gt=0)]
 Fraction = Annotated[Number, Field(ge=0, le=1)]
@@ -125,6 +132,7 @@ class EstimatorSettings(Schema):
     ridge: Positive = 1e-3
     epochs: Count = 50
     learning_rate: Positive = 1e-2
+    kept_states: Count | None = None
 
     @property
     def chosen_solver(self) -> str:

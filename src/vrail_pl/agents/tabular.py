@@ -17,20 +17,24 @@ from vrail_pl.shaping.formula import shaped_reward
 from vrail_pl.shaping.potential import PotentialFunction
 
 MAX_ENTRIES = 1 << 24
-_DEFAULTS = {"learning_rate": 0.5}
 
 
 class TabularAgent(nn.Module):
-    """Takes `gamma` and the `learning_rate` and `epsilon` settings of a config's `agent` group."""
+    """Takes `gamma` and the `epsilon` settings of a config's `agent` group."""
 
     table: torch.Tensor  # Q′ [states, actions]
 
-    def __init__(self, task: Task, *, seed: int = 0, **settings: Any) -> None:
+    def __init__(
+        self, task: Task, *, seed: int = 0, step_size: float = 0.5, **settings: Any
+    ) -> None:
         super().__init__()
         for name in settings:
-            if not name.startswith(("gamma", "learning_rate", "epsilon")):
+            if not name.startswith(("gamma", "epsilon")):
                 raise InputError(f"agent.{name} does not apply to the tabular agent.")
-        self.settings = AgentSettings.checked(_DEFAULTS | settings)
+        self.settings = AgentSettings.checked(settings)
+        if not 0 < step_size <= 1:
+            raise InputError(f"step_size is {step_size}, but should be above 0 and at most 1.")
+        self.step_size = step_size
         self.task, self.seed, self.gamma = task, seed, self.settings.gamma
         self.potential: PotentialFunction | None = None
         self._counts = category_counts(task.features).tolist()
@@ -49,20 +53,22 @@ class TabularAgent(nn.Module):
             epsilon = schedules.epsilon(self.settings, episodes, steps)
             if not collector.begin_episode(epsilon):
                 return {"updates": collector.progress.steps - first_step}
-            rate = schedules.learning_rate(self.settings, steps)
             # Seeded afresh, so there is no generator to checkpoint.
-            rng = np.random.default_rng([self.seed, collector.progress.steps])
+            rng = np.random.default_rng([self.seed, episodes])
+            rng.random((len(collector.progress.actions), 2))  # Those of a cut-off episode.
             while collector.running:
                 row, potential = table[self._index(reader.values)], potential_at(reader.values)
                 allowed = np.flatnonzero(reader.mask)
-                explores = rng.random() < epsilon
-                action = rng.choice(allowed) if explores else allowed[row[allowed].argmax()]
+                coin, pick = rng.random(2)
+                action = allowed[
+                    int(pick * len(allowed)) if coin < epsilon else row[allowed].argmax()
+                ]
                 reward = collector.step(int(action))
                 terminated, next_potential = collector.terminated, potential_at(reader.values)
                 target = shaped_reward(reward, self.gamma, potential, next_potential, terminated)
                 if not terminated:
                     target += self.gamma * table[self._index(reader.values), reader.mask].max()
-                row[action] += rate * (target - row[action])
+                row[action] += self.step_size * (target - row[action])
 
     def q_values(self, states: States) -> np.ndarray:
         shaped = self.table.numpy()[self._index(states.values)]

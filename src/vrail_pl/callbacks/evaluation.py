@@ -41,7 +41,8 @@ class GreedyEvaluation(LoopCallback):
         return self._passes[0] if len(self._passes) >= PASSES_TO_SOLVE else None
 
     def on_rollout_end(self, report: RolloutReport) -> None:
-        if self._is_unsolved() and self.evaluator.table and self.data.collector.between_rollouts:
+        is_whole = report.episodes and self.data.collector.between_rollouts
+        if is_whole and self._is_unsolved() and self.evaluator.table:
             self._check_solved(self.evaluator.exact_return())
 
     def on_cycle_end(self, report: CycleReport) -> None:

@@ -48,6 +48,7 @@ class PotentialEstimator(pl.LightningModule):
         self.register_buffer("center", torch.zeros(len(self.features), dtype=torch.float64))
         self.register_buffer("scale", torch.ones(len(self.features), dtype=torch.float64))
         self.register_buffer("fits", torch.tensor(0))
+        self._kept = torch.zeros(0, len(self.features) + 1, dtype=torch.float64)
         self._epoch_batches: list[Sequence[torch.Tensor]] = []
 
     def forward(self, values: torch.Tensor | np.ndarray) -> torch.Tensor:
@@ -61,6 +62,11 @@ class PotentialEstimator(pl.LightningModule):
             raise InputError(f"There are {len(targets)} targets for {len(values)} states.")
         if not (np.isfinite(values).all() and targets.isfinite().all()):
             raise InputError("The values and targets to fit must be finite.")
+        if size := self.settings.kept_states:
+            # Earlier fits' states stay in, with the targets that they had then.
+            rows = torch.column_stack([torch.tensor(values), targets.cpu()])
+            self._kept = torch.cat([self._kept, rows])[-size:]
+            values, targets = self._kept[:, :-1].numpy(), self._kept[:, -1].to(self.center)
         if not self.fits:
             # Frozen from here on, so that the weights of different cycles mean the same.
             center, scale = named.measure_scaling(values, self._counts)
@@ -96,6 +102,12 @@ class PotentialEstimator(pl.LightningModule):
         """The present Φ as a function of the values of `features`."""
         potential = self.potential()
         return potential.over(features) if potential else _ModulePotential(self, features)
+
+    def get_extra_state(self) -> torch.Tensor:
+        return self._kept
+
+    def set_extra_state(self, state: torch.Tensor) -> None:
+        self._kept = state.cpu()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return step_clock()

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from vrail_pl.envs.features import Feature
+from vrail_pl.envs.features import Feature, check_quadratic_size
 from vrail_pl.errors import InputError
 from vrail_pl.regression import ridge
 
-MAX_QUADRATIC_COLUMNS = 1024
 # Ridge solves one equation for each weight or for each state, whichever are fewer.
 MAX_EQUATIONS = 8192
 _CHUNK = 2048
@@ -109,16 +108,6 @@ class Quadratic(Form):
         """Each pair once. The factor √2 keeps the penalty that of the whole symmetric matrix."""
         rows, columns = torch.triu_indices(*self.weights.shape).to(self.weights.device)
         return rows, columns, (1.0 + (rows != columns).double()).sqrt()
-
-
-def check_quadratic_size(features: Sequence[Feature]) -> None:
-    columns = sum(feature.width for feature in features)
-    if columns > MAX_QUADRATIC_COLUMNS:
-        raise InputError(
-            f"A quadratic potential over {columns:,} columns needs {columns**2:,} weights; the "
-            f"limit is {MAX_QUADRATIC_COLUMNS:,} columns. Choose fewer features with "
-            "features.potential, or use --potential.form linear."
-        )
 
 
 FORMS = {"linear": Linear, "quadratic": Quadratic}
