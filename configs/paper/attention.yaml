@@ -1,6 +1,8 @@
-# Appendix C: a self-attention estimator.
-extends: linear.yaml
-data:
-  fit_size: 1000  # Ten times as many states would make the fits most of the run's time.
+# Appendix C: a self-attention estimator, fitted like the quadratic one that replaced it.
+extends: quad.yaml
 potential:
   form: vrail_pl.study.paper.attention:SelfAttention
+  # A tenth of the states: with all of them, the fits would be most of the run's time.
+  kept_states: 1000
+data:
+  fit_size: 200

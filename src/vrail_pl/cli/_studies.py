@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from vrail_pl.errors import Interrupted
-
 _OFFLINE_RUNS = "*/seed_*/wandb/offline-run-*"
 
 
@@ -34,9 +32,9 @@ def exit_status(work: Callable[[], Sequence[Any]]) -> int:
     """Do `work`, which returns the runs that failed."""
     try:
         failed = work()
-    except Interrupted as stop:
-        print("Interrupted. Run the same command to continue.", file=sys.stderr)
-        return stop.exit_status
+    except KeyboardInterrupt as stop:
+        stop.add_note("Run the same command to continue.")
+        raise
     if failed:
         print(
             f"error: {len(failed)} of the runs failed; see error.txt in their folders. "

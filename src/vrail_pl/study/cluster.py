@@ -44,7 +44,8 @@ def connect(address: str) -> distributed.Client:
 
 def run_on_cluster(jobs: Iterable[Job], client: distributed.Client) -> Generator[Outcome]:
     """Yield each job once its folder is here. Dask repeats the job of a worker that dies."""
-    waiting, submitted = iter(jobs), {}
+    waiting = iter(jobs)
+    submitted: dict[Any, Job] = {}
     ending = distributed.as_completed(loop=client.loop)
     while True:
         for job in islice(waiting, _MOST_SUBMITTED - len(submitted)):

@@ -149,7 +149,9 @@ def _stem(source: str | PathLike[str]) -> str:
 
 
 def _label(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=",:", default=str)
+    return (
+        value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
+    )
 
 
 def _folder_name(text: str) -> str:

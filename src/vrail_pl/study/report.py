@@ -18,7 +18,7 @@ _PANELS_AN_IMAGE = 6
 def study_page(study: Study) -> str:
     groups = list(study.groups.values())
     compared = groups[:MOST_COMPARED]
-    panels = [{x.name: Curves.of(x, axis) for x in compared} for axis in ("episodes", "env_steps")]  # type: ignore[arg-type]
+    panels = [{x.name: Curves.of(x, axis) for x in compared} for axis in ("episodes", "env_steps")]
     batches = [groups[at : at + _PANELS_AN_IMAGE] for at in range(0, len(groups), _PANELS_AN_IMAGE)]
     stuck = {x.name: [row["seed"] for row in compress(x.rows, x.stuck())] for x in groups}
     return render_page(

@@ -1,7 +1,7 @@
 """`run_study`: what the command does."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -15,10 +15,10 @@ from vrail_pl.runs.potentials import check_potential
 from vrail_pl.runs.signals import DeferredSignals
 from vrail_pl.settings import Config
 from vrail_pl.study import manifest, planning
-from vrail_pl.study.planning import Configs, plan_job, run_folder
+from vrail_pl.study.planning import Configs, Job, plan_job, run_folder
 from vrail_pl.study.results import Study
 from vrail_pl.study.terminal import StudyProgress
-from vrail_pl.study.workers import Outcome, available_cores, run_locally
+from vrail_pl.study.workers import Outcome, available_cores, run_locally, start_server
 
 
 def run_study(
@@ -46,13 +46,7 @@ def run_study(
     planned = planning.plan_configs(configs, settings or {}, grid or {}, len(seeds))
     for config in planned.values():
         _check_runnable(config, seeds)
-    with ExitStack() as stack:
-        run: Any = partial(run_locally, processes=jobs or available_cores())
-        if scheduler is not None:
-            from vrail_pl.study.cluster import connect, run_on_cluster
-
-            run = partial(run_on_cluster, client=stack.enter_context(connect(scheduler)))
-        stack.enter_context(names.claimed(study))
+    with _runner(jobs, scheduler) as run, names.claimed(study):
         manifest.record(study, planned, seeds)
         # Seed by seed, so that an interrupted study has as much of one config as of another.
         missing = [
@@ -61,6 +55,10 @@ def run_study(
             for name in planned
             if not (run_folder(study, name, seed) / names.SUMMARY).exists()
         ]
+        if missing and scheduler is None:
+            start_server()  # Its imports overlap the next one.
+        from vrail_pl.study.report import study_page
+
         total = len(seeds) * len(planned)
         shown = all(config.trainer.enable_progress_bar for config in planned.values())
         _follow(
@@ -69,10 +67,21 @@ def run_study(
         )
         results = Study.load(study)
         write_atomically(study / manifest.RESULTS, results.to_csv())
-        from vrail_pl.study.report import study_page
-
         write_atomically(study / manifest.REPORT, study_page(results))
     return results
+
+
+@contextmanager
+def _runner(
+    jobs: int | None, scheduler: str | None
+) -> Iterator[Callable[[Iterable[Job]], Generator[Outcome]]]:
+    if scheduler is None:
+        yield partial(run_locally, processes=jobs or available_cores())
+        return
+    from vrail_pl.study.cluster import connect, run_on_cluster
+
+    with connect(scheduler) as client:
+        yield partial(run_on_cluster, client=client)
 
 
 def _check_runnable(config: Config, seeds: Sequence[int]) -> None:

@@ -4,11 +4,13 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import traceback
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
+from types import ModuleType
 from typing import Any
 
 from vrail_pl.errors import InputError, TrainingError
@@ -32,10 +34,22 @@ def attempt(job: Job) -> str | None:
     try:
         train_in_folder(job.config, job.folder, resume=True)
     except (InputError, TrainingError) as error:
-        return str(error)
+        return str(error) or type(error).__name__
     except (Exception, SystemExit) as error:
         return f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
     return None
+
+
+def start_server() -> Any:
+    """Begin importing torch in the process that workers fork from. Returns the context to use."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    from multiprocessing import forkserver
+
+    forkserver.set_forkserver_preload(["vrail_pl.study.preloading"])
+    with _one_thread_each():
+        forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
 
 
 def run_locally(jobs: Iterable[Job], processes: int) -> Generator[Outcome]:
@@ -73,14 +87,10 @@ def run_locally(jobs: Iterable[Job], processes: int) -> Generator[Outcome]:
 
 class _Worker:
     def __init__(self) -> None:
-        # A fork server imports torch once for all workers, and inherits no threads from us.
-        can_fork = "forkserver" in multiprocessing.get_all_start_methods()
-        context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
-        if can_fork:
-            context.set_forkserver_preload(["vrail_pl.runs.training"])
+        context = start_server()
         self.pipe, far_end = context.Pipe()
         self.process = context.Process(target=_serve, args=(far_end, dict(os.environ)))
-        with far_end, _one_thread_each():
+        with far_end, _one_thread_each(), _without_main_module():
             self.process.start()
 
     def reap(self) -> int:
@@ -117,3 +127,13 @@ def _one_thread_each() -> Iterator[None]:
     finally:
         for name in added:
             del os.environ[name]
+
+
+@contextmanager
+def _without_main_module() -> Iterator[None]:
+    """A new process would run the caller's script again, though jobs need nothing from it."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main

@@ -10,7 +10,7 @@ from vrail_pl.study.paper.attention import SelfAttention
 from vrail_pl.study.paper.bonuses import BONUSES, SCHEDULES, TanhBonusAgent
 from vrail_pl.study.paper.optimality import TaxiOptima
 
-TWO_SWITCHES = tuple(Feature(name=x, encoding="one_hot", labels=("0", "1")) for x in "ab")
+TWO_SWITCHES = tuple(Feature.categorical(x, ["off", "on"]) for x in "ab")
 
 
 def test_the_bonuses_squash_the_sum_or_each_term():

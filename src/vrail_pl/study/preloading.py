@@ -1,0 +1,12 @@
+"""What the fork server imports, once for all the workers."""
+
+import signal
+from importlib import import_module
+
+# The study answers Ctrl-C. Here it would only print a traceback from somewhere inside torch.
+_previous = signal.signal(signal.SIGINT, signal.SIG_IGN)
+try:
+    import_module("vrail_pl.runs.fitting")
+    import_module("vrail_pl.runs.training")
+finally:
+    signal.signal(signal.SIGINT, _previous)
