@@ -28,7 +28,7 @@ POTENTIALS = {
     "vrail": {},
 }
 METHODS = ("random", *POTENTIALS)
-# An effect is shown only if the fits have seen the item in this share of episodes.
+# The weight of a feature that comes up in fewer episodes than this is noise.
 RAREST = 0.01
 
 
