@@ -94,6 +94,7 @@ def test_the_pictures_are_those_of_the_run_folder_and_the_table_holds_the_effect
     for name in "weights", "effects", "interactions", "effects_by_cycle", "learning_curve":
         logged = taxi.files / taxi.series(f"plots/{name}")[-1]["path"]
         assert logged.read_bytes() == (taxi_run().folder / f"plots/{name}.png").read_bytes()
+    assert any((taxi.files.parent / "artifacts" / "staging").iterdir())  # Not in the user's home.
     table = json.loads((taxi.files / taxi.series("effects_table")[0]["path"]).read_text())
     assert {name: value for name, _, value, *_ in table["data"]} == taxi_run().effects()
 

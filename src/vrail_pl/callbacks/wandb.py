@@ -127,7 +127,9 @@ class WandbLogging(OptionalCallback):
             rows = effect_rows(effects, effects.ranked()[:MOST_TABLE_ROWS])
             names = [name for name in EffectRow._fields if name not in ("low", "high")]
             cells = [[getattr(row, name) for name in names] for row in rows]
-            self._log_now({"effects_table": wandb.Table(list(names), cells)})
+            with wandb_session.environment(WANDB_DATA_DIR=Path(self.run.dir).parent):
+                # W&B stages a table in a file, which belongs with the run until it is uploaded.
+                self._log_now({"effects_table": wandb.Table(list(names), cells)})
 
     def on_train_end(self, *_: Any) -> None:
         self._finish(exit_code=0)
@@ -173,7 +175,7 @@ def _weights(potential: Potential) -> dict[str, Any]:
         is_used = not all(feature.labels for feature in potential.features)
         upper = ((quadratic + quadratic.T) / 2)[np.triu_indices(len(columns))]
         weights, names = np.concatenate([weights, upper]) if is_used else upper, columns * is_used
-    row: dict[str, Any] = {"potential/weights": wandb.Histogram(weights, num_bins=32)}
+    row: dict[str, Any] = {"potential/weights": wandb.Histogram(weights.tolist(), num_bins=32)}
     if len(weights) <= MOST_NAMED_WEIGHTS:
         if quadratic is not None:
             names = [*names, *map(" & ".join, combinations_with_replacement(columns, 2))]

@@ -38,7 +38,7 @@ def has_credentials() -> bool:
     import wandb
     from requests.utils import get_netrc_auth
 
-    with _environment_kept():
+    with environment():
         known = wandb.setup().settings
     return bool(
         known.api_key
@@ -76,7 +76,9 @@ def open_run(
             settings=wandb.Settings(**_SETTINGS),
         )
 
-    with _environment_kept():
+    # Without a home, as in many containers, W&B's helper would write its log to the terminal.
+    has_home = os.access(os.path.expanduser("~"), os.W_OK)
+    with environment(**{} if has_home else {"WANDB_CACHE_DIR": folder.resolve() / "wandb"}):
         mode: str = settings.mode
         if mode == "auto":
             # The second holds what `wandb offline` or `wandb disabled` has stored.
@@ -92,11 +94,16 @@ def open_run(
 
 
 @contextmanager
-def _environment_kept() -> Iterator[None]:
-    """W&B advertises its helper process here, which would tie our child processes to it."""
-    was_set = "WANDB_SERVICE" in os.environ
+def environment(**folders: Path) -> Iterator[None]:
+    """Default these variables for a while, and take back the one that W&B sets.
+
+    That one advertises W&B's helper process, and would tie our child processes to it.
+    """
+    added = {*folders, "WANDB_SERVICE"} - os.environ.keys()
+    for name, folder in folders.items():
+        os.environ.setdefault(name, str(folder))
     try:
         yield
     finally:
-        if not was_set:
-            os.environ.pop("WANDB_SERVICE", None)
+        for name in added:
+            os.environ.pop(name, None)

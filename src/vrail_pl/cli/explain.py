@@ -2,7 +2,6 @@
 
 import os
 from argparse import ArgumentParser, Namespace
-from functools import partial
 from pathlib import Path
 
 from vrail_pl.errors import InputError
@@ -28,13 +27,16 @@ def run(arguments: Namespace) -> None:
     from vrail_pl.report.terminal import print_explanation
     from vrail_pl.report.text import printable
     from vrail_pl.runs.explaining import explain_run, explain_study
-    from vrail_pl.runs.run import load_run
+    from vrail_pl.runs.run import Run, load_run
 
     # Frames are drawn in memory, and pygame complains when it looks for a screen in vain.
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     named = {"env": arguments.env} if arguments.env else {}
-    load = partial(load_run, trust_code=arguments.trust_code, **named)
+
+    def load(path: Path) -> Run:
+        return load_run(path, trust_code=arguments.trust_code, **named)
+
     parts = {"": explain_run(load(folder))} if is_run else explain_study(seeds, load)
     subject = parts[""].title if is_run else f"study {folder.resolve().name}"
     write_explanation(folder, f"What the agent values: {subject}", parts)

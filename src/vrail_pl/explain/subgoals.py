@@ -36,8 +36,9 @@ def find_subgoals(attribution: Attribution, episodes: Sequence[Trajectory]) -> l
         last_other = len(values) - 1 - differs[::-1].argmax(axis=0)
         before = values[last_other, np.arange(values.shape[1])]
         old, new = attribution.decomposition.main_effects_at(np.array([before, values[-1]]))
-        for feature in np.flatnonzero(differs.any(axis=0) & (last_other < len(values) - 2)):
-            gains[feature, values[-1, feature]].append(new[feature] - old[feature])
+        lasts = differs.any(axis=0) & (last_other < len(values) - 2)
+        for position in np.flatnonzero(lasts).tolist():
+            gains[position, values[-1, position]].append(new[position] - old[position])
     found = []
     for (position, value), rises in gains.items():
         feature = attribution.features[position]

@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterable
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -51,7 +52,8 @@ def new_axes(
 
 def png(figure: Figure, dpi: int = 110) -> bytes:
     out = io.BytesIO()
-    with warnings.catch_warnings():
+    # Hinting the letters would take a fifth of the time.
+    with warnings.catch_warnings(), rc_context({"text.hinting": "no_hinting"}):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(out, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
     return out.getvalue()

@@ -25,7 +25,7 @@ def findings(explanation: Explanation) -> list[str]:
         for index in effects.ranked(effects.is_pair & solid)[:1]
     ]
     if subgoals := explanation.subgoals[:_SUBGOALS_NAMED]:
-        listed = "; ".join(f"{subgoal.name} ({subgoal.gain:+.3g})" for subgoal in subgoals)
+        listed = "; ".join(f"{x.name} ({x.gain:+.3g}, in {x.share:.0%} of them)" for x in subgoals)
         sentences.append(f"The most valuable lasting changes in successful episodes: {listed}.")
     else:
         sentences.append("No subgoal was found: no valuable change lasts in successful episodes.")

@@ -9,6 +9,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def printable(text: str) -> str:
     """Control characters, which a terminal would obey, are spelled out."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
