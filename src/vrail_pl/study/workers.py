@@ -47,7 +47,7 @@ def start_server() -> Any:
     from multiprocessing import forkserver
 
     forkserver.set_forkserver_preload(["vrail_pl.study.preloading"])
-    with _one_thread_each():
+    with _one_thread_each(), _without_main_module():
         forkserver.ensure_running()
     return multiprocessing.get_context("forkserver")
 
@@ -104,7 +104,6 @@ class _Worker:
 def _serve(pipe: Connection, environment: dict[str, str]) -> None:
     os.environ.update(environment)  # The fork server's may be from an earlier study.
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    gc.freeze()  # So that collecting each run's garbage does not walk through torch.
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:
             pipe.send(attempt(pipe.recv()))
