@@ -19,7 +19,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -82,6 +82,13 @@ def _quietly(words: Sequence[str], prepare: Callable[[], object] = lambda: None)
     return command(words)
 
 
+@cache
+def _start_up_seconds() -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-c", "import vrail_pl.runs.training"], check=True)
+    return time.perf_counter() - started
+
+
 class Victim:
     """One job. Each way to kill it returns the exit status."""
 
@@ -134,9 +141,10 @@ class Victim:
         return self._run(folder, partial(sys.addaudithook, watch))
 
     def during_start_up(self, folder: Path) -> int:
+        delay = _start_up_seconds()
         words = [sys.executable, "-m", "vrail_pl", *self._words(folder)]
         with subprocess.Popen(words, stdout=subprocess.DEVNULL) as process:
-            time.sleep(self.rng.uniform(0, 5))
+            time.sleep(self.rng.uniform(0, delay))
             process.kill()
         return process.returncode
 
@@ -154,7 +162,7 @@ KILLS: dict[str, tuple[Callable[[Victim, Path], int], int]] = {
     "SIGKILL between two files": (Victim.between_files, 2),
     "SIGTERM at a random time": (partial(Victim.by_signal, number=signal.SIGTERM), 1),
     "SIGINT at a random time": (partial(Victim.by_signal, number=signal.SIGINT), 1),
-    "SIGKILL of a new process in its first 5 s": (Victim.during_start_up, 1),
+    "SIGKILL of a new process during start-up": (Victim.during_start_up, 1),
 }
 
 

@@ -127,6 +127,7 @@ def nested(depth):
         (ARM, {"names": {"leg": "x"}}, "no feature leg. There are: arm.angle"),
         (ARM, {"potential": ["ar"]}, "no feature ar."),
         (ARM, {"function": lambda _: "text"}, "must return numbers"),
+        (ARM, {"function": lambda x: x["leg"]}, r"KeyError: 'leg' .*test_describing.py, line"),
         (ARM, {"function": lambda _: {}}, "no features"),
         (spaces.Dict(said=spaces.Text(3)), {}, "said is a Text space.*FilterObservation"),
         (spaces.Sequence(spaces.Discrete(2)), {}, "Sequence space"),

@@ -90,6 +90,17 @@ def test_two_runs_aimed_at_one_folder(home, command):
     assert outcome(home / "run") == outcome(quick_fit("alone").folder)
 
 
+def test_trouble_with_logging_does_not_end_training(finished, home, command, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("no quota")
+
+    monkeypatch.setattr("wandb.init", refuse)
+    words = "--env=CartPole-v1", "--cycles=2", "--out=run", *QUICK_FLAGS, "--wandb.mode=offline"
+    status, said = command("fit", *words)
+    assert (status, said.count("training goes on: RuntimeError: no quota")) == (0, 1)
+    assert outcome(home / "run") == outcome(finished)
+
+
 def test_an_environment_that_raises_in_mid_episode(command):
     words = f"--env={TOYS}:Spoiled", "--cycles=2", "--out=my run", *QUICK_FLAGS
     status, said = command("fit", *words, "--env.kwargs.after=0")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from vrail_pl import InputError
 from vrail_pl.arguments import from_plain, to_plain
 from vrail_pl.runs.config import dump_yaml, read_tree, resolve_config, shipped_names
+from vrail_pl.runs.trust import require_trust
 from vrail_pl.runs.yaml_text import format_yaml, parse_yaml
 
 
@@ -18,9 +19,10 @@ def config_of(text, path, **saving):
 
 
 @pytest.mark.parametrize("name", shipped_names())
-def test_a_printed_config_reads_back_the_same(name, tmp_path):
+def test_a_shipped_config_reads_back_the_same_and_needs_no_trust(name, tmp_path):
     config = resolve_config(name)
     assert config_of(dump_yaml(config), tmp_path / "config.yaml") == config
+    require_trust(read_tree(config), {}, trust_code=False)
 
 
 def test_configs_as_people_write_and_save_them(tmp_path):

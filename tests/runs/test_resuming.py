@@ -182,6 +182,13 @@ def test_results_without_their_checkpoint_are_not_overwritten(undisturbed, tmp_p
     assert files_in(folder) == before
 
 
+def test_a_time_limit_that_is_used_up_is_named(undisturbed, tmp_path):
+    folder = shutil.copytree(undisturbed, tmp_path / "run")
+    with pytest.raises(InputError, match=r"trainer\.max_time"):
+        fit(out=folder, resume=True, cycles=3, trainer={"max_time": "00:00:00:00"})
+    assert fit(out=folder, resume=True, trainer={"max_time": None}).summary["cycles"] == 3
+
+
 def test_there_must_be_a_run_to_resume(tmp_path):
     with pytest.raises(InputError, match="needs --out"):
         fit(resume=True)

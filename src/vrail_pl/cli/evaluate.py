@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from pathlib import Path
 
+from vrail_pl.cli._imports import quick_imports
 from vrail_pl.errors import InputError
 
 
@@ -29,10 +30,11 @@ def run(arguments: Namespace) -> None:
         raise InputError(f"There is no run folder {arguments.run}.")
     if stray := [key for key in arguments.overrides if "." not in key]:
         raise InputError(f"Unknown argument --{stray[0]}. See vrail-pl evaluate --help.")
-    from vrail_pl.cli._results import describe_returns, print_table
-    from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE
-    from vrail_pl.runs.filming import write_gif
-    from vrail_pl.runs.run import load_run
+    with quick_imports():
+        from vrail_pl.cli._results import describe_returns, print_table
+        from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE
+        from vrail_pl.runs.filming import write_gif
+        from vrail_pl.runs.run import load_run
 
     named = arguments.overrides | ({"env": arguments.env} if arguments.env else {})
     trained = load_run(arguments.run, best=arguments.best, trust_code=arguments.trust_code, **named)

@@ -1,6 +1,10 @@
 """Train an agent and its potential."""
 
+import io
+import sys
 from argparse import ArgumentParser, Namespace
+
+from vrail_pl.cli._imports import quick_imports
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -43,6 +47,8 @@ def run(arguments: Namespace) -> None:
     layers = read_layers(*arguments.config or ())
     config = plan(layers, settings, out=out, resume=resume, trust_code=arguments.trust_code)
     if arguments.print_config:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # As configs are read, whatever the locale.
         print(dump_yaml(config), end="")
     else:
-        print_results(train_in_folder(config, out, resume=resume))
+        print_results(train_in_folder(config, out, resume=resume, importing=quick_imports))

@@ -25,7 +25,7 @@ from vrail_pl.envs.features import (
 )
 from vrail_pl.envs.making import make_env, reset, try_out
 from vrail_pl.envs.task import Image, Task
-from vrail_pl.errors import InputError, listing
+from vrail_pl.errors import InputError, listing, located
 from vrail_pl.settings import EnvSettings, FeatureSettings
 
 MAX_NESTING = 16
@@ -63,7 +63,7 @@ def describe(
     """Name the features of `env`. It is played only to look for masks or to try `function`."""
     actions = actions or Actions.of(env.action_space)
     features, images = _observation_features(env)
-    added = _function_features(function(reset(env, seed)[0])) if function else []
+    added = _function_features(function, reset(env, seed)[0]) if function else []
     features = [*features, *_renamed(added, names)] if added else _renamed(features, names)
     if not features:
         raise InputError(f"The observation space {env.observation_space} holds no numbers.")
@@ -204,7 +204,11 @@ def _patch_features(image: Image) -> list[Feature]:
     return features
 
 
-def _function_features(example: Any) -> list[Feature]:
+def _function_features(function: Callable[[Any], Any], observation: Any) -> list[Feature]:
+    try:
+        example = function(observation)
+    except Exception as error:
+        raise InputError(f"The feature function failed: {located(error)}") from error
     features = []
     for key, value in example.items() if isinstance(example, Mapping) else [(None, example)]:
         array = np.asarray(value)

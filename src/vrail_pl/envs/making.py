@@ -111,6 +111,7 @@ def _make_base(settings: EnvSettings, kwargs: dict[str, Any]) -> Any:
         references.resolve(target)  # Raises, naming the closest match.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.filterwarnings("ignore", ".*Using the latest versioned environment")
         # Our own checks run on every step, and say what to do.
         kwargs = {"max_episode_steps": settings.max_episode_steps, **kwargs}
         return gym.make(name, disable_env_checker=True, **kwargs)

@@ -25,13 +25,13 @@ def build_loop(config: Config, task: Task, frozen: Potential | None) -> BiLevelL
     agent_settings = _changed(config.agent)
     make_agent = references.resolve(agent_settings.pop("class_path", DQNAgent))
     own_arguments = from_plain(agent_settings.pop("init_args", {}), "agent.init_args")
+    potential: PotentialEstimator | Potential | None = frozen
     try:
         agent = make_agent(task, seed=config.seed, **agent_settings, **own_arguments)
+        if config.potential.is_learned:
+            potential = PotentialEstimator(task.potential_features, **_changed(config.potential))
     except TypeError as error:
-        raise InputError(f"Cannot make the agent: {located(error)}") from error
-    potential: PotentialEstimator | Potential | None = frozen
-    if config.potential.is_learned:
-        potential = PotentialEstimator(task.potential_features, **_changed(config.potential))
+        raise InputError(f"Cannot make the agent or its potential: {located(error)}") from error
     return BiLevelLoop(agent, potential, **dict(config.loop))
 
 

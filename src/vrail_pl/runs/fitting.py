@@ -1,8 +1,8 @@
 """`fit`: what the command does. Settings are checked before torch is imported."""
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -73,6 +73,7 @@ def train_in_folder(
     *,
     resume: bool = False,
     callbacks: Sequence[Any] = (),
+    importing: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> Path:
     if config.env.id is None:
         raise InputError("There is no environment to train on. Give --env or --config.")
@@ -85,8 +86,15 @@ def train_in_folder(
     short_name = re.sub(r"\W+", "-", re.split("[:/]", config.env.name)[-1]).strip("-")
     folder = Path(out) if out is not None else names.new_folder(short_name)
     try:
-        with DeferredSignals(announce=config.trainer.enable_progress_bar) as signals:
-            _train_under_lock(config, folder, resume, signals, callbacks)
+        with (
+            DeferredSignals(announce=config.trainer.enable_progress_bar) as signals,
+            _opened(folder, config, resume=resume),
+        ):
+            with importing():
+                from vrail_pl.runs.training import train
+
+            if not signals.received:
+                train(config, folder, signals, callbacks)
     except (Exception, Interrupted) as error:
         if out is None:
             with suppress(OSError):
@@ -97,9 +105,8 @@ def train_in_folder(
     return folder
 
 
-def _train_under_lock(
-    config: Config, folder: Path, resume: bool, signals: DeferredSignals, callbacks: Sequence[Any]
-) -> None:
+@contextmanager
+def _opened(folder: Path, config: Config, *, resume: bool) -> Iterator[None]:
     with names.claimed(folder):
         names.check_unused(folder, resume=resume)
         is_fresh = not any((folder / name).exists() for name in (names.CONFIG, names.LAST))
@@ -107,10 +114,7 @@ def _train_under_lock(
             if is_fresh:
                 # Before the slow imports, so that a run killed during them can be resumed.
                 write_atomically(folder / names.CONFIG, dump_yaml(config))
-            from vrail_pl.runs.training import train
-
-            if not signals.received:
-                train(config, folder, signals, callbacks)
+            yield
         except Exception:
             if is_fresh and not (folder / names.LAST).exists():
                 names.abandon(folder)

@@ -34,6 +34,7 @@ class Recorder(LoopCallback):
     ) -> None:
         self.folder, self.config = folder, config
         self.evaluation, self.signals = evaluation, signals
+        self.has_finished = False
         self._next_save = 0.0
         self._header: dict[str, Any] = {}
         self._rows = ["episode,env_steps,return,length,epsilon\n"]
@@ -59,6 +60,7 @@ class Recorder(LoopCallback):
     def on_train_end(self, *_: Any) -> None:
         self._save()
         write_atomically(self.folder / names.SUMMARY, json.dumps(self._summary(), indent=1) + "\n")
+        self.has_finished = True
 
     def _save(self) -> None:
         started = monotonic()

@@ -64,6 +64,8 @@ def train(
                 if not isinstance(error, TrainingError):  # It would only diverge again.
                     error.add_note(how_to_resume(config, folder))
             raise
+        if not recorder.has_finished:  # Lightning skips a fit whose time is already up.
+            raise InputError("The run has used its trainer.max_time. Raise that to go on.")
 
 
 def _frozen_potential(config: Config, checkpoint: dict[str, Any] | None) -> Potential | None:
@@ -121,13 +123,12 @@ def _own_process_state(config: Config) -> Iterator[None]:
     level = logger.level
     with (
         borrowed_global_generators(config.seed),
-        torch.random.fork_rng(devices=[]),
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", ".*LeafSpec.*")
         logger.setLevel(logging.WARNING)
-        torch.manual_seed(config.seed)
+        torch.cuda.manual_seed_all(config.seed)
         torch.set_num_threads(config.threads)
         try:
             yield
