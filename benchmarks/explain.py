@@ -3,7 +3,7 @@
 vrail-pl study quad linear --seeds 1000-1029 --out runs/taxi
 python benchmarks/explain.py taxi runs/taxi
 python benchmarks/explain.py planted
-python benchmarks/explain.py doorkey STUDY
+python benchmarks/explain.py doorkey [STUDY]
 python benchmarks/explain.py cost runs/taxi/quad/seed_1000
 python benchmarks/explain.py reporting
 """
@@ -28,6 +28,8 @@ from vrail_pl.report.explanation import PAGE, write_explanation
 from vrail_pl.runs.explaining import explain_run
 
 IN_TAXI = "passenger=in_taxi"
+SEEDS = range(1000, 1030)
+QUIET = {"plots": 0, "wandb": {"mode": "disabled"}, "trainer": {"enable_progress_bar": False}}
 
 
 class Planted(gym.Env):
@@ -85,14 +87,13 @@ def planted_errors(effects):
 
 
 def fit_planted(out, seed, **settings):
-    quiet = {"plots": 0, "wandb": {"mode": "disabled"}, "trainer": {"enable_progress_bar": False}}
-    return fit(env=Planted, out=out, seed=seed, **quiet, **settings)
+    return fit(env=Planted, out=out, seed=seed, **QUIET, **settings)
 
 
-def planted(seeds="30"):
+def planted():
     """Default settings, but for a short run in short cycles."""
     errors = []
-    for seed in range(1000, 1000 + int(seeds)):
+    for seed in SEEDS:
         with tempfile.TemporaryDirectory() as folder:
             run = fit_planted(folder, seed, cycles=20, data={"rollouts_per_cycle": 1})
             errors.append(planted_errors(run.effects()))
@@ -148,15 +149,33 @@ def taxi(study):
             )
 
 
-def doorkey(study):
-    for name, runs in runs_by_config(study):
+def doorkey_runs():
+    """Default settings, but for a shorter run in shorter cycles."""
+    settings = {"env": "vrail/DoorKey-v0", "steps": 80_000, "data": {"rollouts_per_cycle": 2}}
+    for seed in SEEDS:
+        with tempfile.TemporaryDirectory() as folder:
+            yield fit(out=folder, seed=seed, **settings, **QUIET)
+
+
+def doorkey(study=None):
+    for name, runs in runs_by_config(study) if study else [("quadratic", doorkey_runs())]:
         rows = []
         for run in runs:
             explanation = explain_run(run, story=False)
-            top = {subgoal.name for subgoal in explanation.subgoals[:2]}
-            rows.append((explanation.has_learned, top == {"has_key → 1", "door_open → 1"}))
-        learned, right = np.sum(rows, axis=0)
-        print(f"{name}: {learned} of {len(rows)} learned; key and door are the top two on {right}")
+            effects, top = explanation.effects, {x.name for x in explanation.subgoals[:2]}
+            rows.append(
+                (
+                    run.summary["greedy_return"]["mean"] >= 0.9,
+                    top == {"has_key → 1", "door_open → 1"},
+                    effects.is_extrapolated[effects.columns.index("door_open=1")],
+                )
+            )
+        learned, right, marked = np.transpose(rows)
+        print(
+            f"{name}: key and door are the top two subgoals on {right.sum()} of {len(rows)} seeds, "
+            f"and on {(right & learned).sum()} of the {learned.sum()} that reach the goal 90% of "
+            f"the time; the door's main effect is marked as extrapolated on {marked.sum()}"
+        )
 
 
 def timed(name, work):
@@ -195,6 +214,6 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("measure", choices=measures)
-    parser.add_argument("argument", nargs="*", help="a study, a run, or a number of seeds")
+    parser.add_argument("argument", nargs="*", help="a study or a run")
     arguments = parser.parse_args()
     measures[arguments.measure](*arguments.argument)

@@ -9,7 +9,7 @@ import pytest
 from explaining import categories, decomposed
 from scipy import stats
 
-from vrail_pl import InputError, Potential
+from vrail_pl import Feature, InputError, Potential
 from vrail_pl.explain.attribution import Attribution
 from vrail_pl.explain.explanation import Explanation
 from vrail_pl.explain.history import History
@@ -19,6 +19,7 @@ from vrail_pl.explain.refitting import cross_validate
 from vrail_pl.explain.story import Story
 from vrail_pl.explain.subgoals import Subgoal, find_subgoals
 from vrail_pl.explain.trajectories import Trajectory, successful
+from vrail_pl.report.findings import findings
 
 FEATURES = categories(key=2, lamp=2, done=2)
 POTENTIAL = Potential(FEATURES, 1.0, np.array([0, 2, 0, 5, 0, 9.0])).over(FEATURES)
@@ -38,6 +39,31 @@ def test_only_changes_that_last_and_precede_the_end_are_subgoals():
     lit = episode((0, 0, 0), (1, 1, 0), (1, 1, 0), (1, 1, 1))
     found = find_subgoals(ATTRIBUTION, [flicker, lit])
     assert found == [Subgoal("lamp → 1", 5, 0.5), Subgoal("key → 1", 2, 1)]
+
+
+def test_a_number_that_keeps_moving_is_no_subgoal_and_takes_no_credit():
+    features = Feature(name="distance"), Feature(name="coins")
+    walk = episode((2, 0), (1, 0), (0, 3), (0, 3), (0, 3))
+    potential = Potential(features, 0.0, np.array([-9.0, 2.0])).over(features)
+    found = find_subgoals(Attribution(potential, None, walk.values), [walk])
+    assert found == [Subgoal("coins → 3", pytest.approx(6 + 9 * 1.5, 1e-4), 1)]
+
+
+def test_a_mixture_that_never_occurs_neither_hides_a_subgoal_nor_goes_unmarked():
+    # Φ is 0, 1 and 3 as key and door are gained, and -50 for the door without the key.
+    features, weights = categories(key=2, door=2), np.zeros((4, 4))
+    weights[1, 2], weights[1, 3], weights[0, 3] = 1, 3, -50
+    walk = episode((0, 0), (1, 0), (1, 1), (1, 1), (1, 1))
+    potential = Potential(features, 0.0, np.zeros(4), weights).over(features)
+    attribution = Attribution(potential, None, np.repeat(walk.values[:3], 5, axis=0))
+    gains = {x.name: x.gain for x in find_subgoals(attribution, [walk])}
+    assert gains == pytest.approx({"door → 1": 2, "key → 1": 1}, abs=1e-3)
+    effects = attribution.effects()
+    assert effects.as_dict()["door=1"] < 0
+    assert effects.is_extrapolated[effects.columns.index("door=1")]
+    said = " ".join(findings(replace(seed([1, 0, 0]), effects=effects)))
+    assert "Do not rely on the effect of door=1" in said
+    assert "Among visited states it is +1.33" in said
 
 
 def test_one_step_episodes_have_no_subgoals():

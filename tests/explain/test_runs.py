@@ -36,6 +36,7 @@ def test_taxi_values_the_passenger():
     assert next(iter(taxi_run().effects())) == "passenger=in_taxi"
     assert explanation.subgoals[0].name == "passenger → in_taxi"
     assert explanation.states == 400
+    assert not explanation.effects.is_extrapolated.any()
     assert min(explanation.quality) > 0.7
     assert explanation.history.cycles == list(range(1, 13))
     assert len(explanation.story.frames) == len(explanation.story.contributions)

@@ -83,7 +83,7 @@ class Plots(OptionalCallback):
         if self.evaluation and (exported := self.evaluation.exported_potential):
             function = Potential.from_json(exported).over(task.features)
         visited = buffer.ring.values[visited_slots(buffer)]
-        effects = Attribution(function, task, visited).decomposition.effects()
+        effects = Attribution(function, task, visited).effects()
         self._save("effects", plots.effects_plot(effects))
         if effects.is_pair.any():
             self._save("interactions", plots.interactions_plot(effects))

@@ -1,6 +1,7 @@
 """Splitting any potential of a task among its features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from vrail_pl.envs.features import MAX_QUADRATIC_COLUMNS, Features, locate
 from vrail_pl.envs.task import Task
 from vrail_pl.explain.anova import Decomposition
+from vrail_pl.explain.effects import Effects
 from vrail_pl.explain.reference import Reference
 from vrail_pl.explain.refitting import fit_polynomial
 from vrail_pl.shaping.potential import BoundPotential, Potential, PotentialFunction
@@ -47,6 +49,29 @@ class Attribution:
         self.decomposition = Decomposition(potential, self.reference)
         self.baseline = self.decomposition.baseline
         self.names = [feature.name for feature in self.features] + [REMAINDER] * (not self.is_exact)
+
+    def additive(self, chosen: np.ndarray) -> Decomposition:
+        """Of the best additive fit to the potential by the `chosen` [features] of its features.
+
+        It is fitted on the visited states alone, so no other mixture of features bears on it.
+        """
+        potential, visited = self.polynomial.potential, self.reference.values
+        if potential.quadratic is None and chosen.all():
+            return self.decomposition
+        features = tuple(compress(self.features, chosen))
+        values = np.random.default_rng(0).permutation(visited)[:_SURROGATE_STATES]
+        targets = potential.over(self.features)(values)
+        fitted = fit_polynomial(
+            features, "linear", values[:, chosen], targets - targets.mean(), _SURROGATE_RIDGE
+        )
+        return Decomposition(fitted, Reference(features, visited[:, chosen]))
+
+    def effects(self) -> Effects:
+        effects = self.decomposition.effects()
+        if self.decomposition.interactions is None:
+            return effects
+        every = np.ones(len(self.features), bool)
+        return replace(effects, among_visited=self.additive(every).shown_main)
 
     def own(self, values: np.ndarray) -> np.ndarray:
         """The potential's features among the task's."""

@@ -46,6 +46,7 @@ class _Pool:
         # Of the differences from the first run, which keeps the variance accurate.
         self.sums, self.squares, self.states = np.zeros((3, len(first.effects.values)))
         self.mains: list[np.ndarray] = []
+        self.among_visited: list[np.ndarray] = []
         self.scalars: list[tuple[float | None, ...]] = []
         self.subgoals: dict[str, list[Subgoal]] = defaultdict(list)
         self.top_effects: Counter[str] = Counter()
@@ -60,6 +61,8 @@ class _Pool:
         self.squares += (effects.values - expected.values) ** 2
         self.states += effects.states
         self.mains.append(effects.values[~effects.is_pair])
+        if effects.among_visited is not None:
+            self.among_visited.append(effects.among_visited)
         self.scalars.append((explanation.baseline, explanation.states, *explanation.quality))
         for subgoal in explanation.subgoals:
             self.subgoals[subgoal.name].append(subgoal)
@@ -76,6 +79,7 @@ class _Pool:
             values=self.first.effects.values + self.sums / runs,
             states=(self.states // runs).astype(np.int64),
             margins=margins,
+            among_visited=np.mean(self.among_visited, axis=0) if self.among_visited else None,
         )
         subgoals = self._mean_subgoals()
         baseline, states, *quality = map(_mean, zip(*self.scalars, strict=True))

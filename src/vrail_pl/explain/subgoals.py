@@ -11,6 +11,7 @@ from vrail_pl.explain.attribution import Attribution
 from vrail_pl.explain.trajectories import Trajectory
 
 LEAST_SHARE = 0.1
+_MOST_RESTLESS_SHARE = 0.1
 
 
 class Subgoal(NamedTuple):
@@ -29,20 +30,36 @@ def find_subgoals(attribution: Attribution, episodes: Sequence[Trajectory]) -> l
     The change in Φ itself would not do: under the exact value, every optimal step adds about the
     same. Terminal states are left out, as Φ is zero there whatever its weights say.
     """
+    paths = [attribution.own(x.values[: len(x.values) - x.terminated]) for x in episodes]
+    if not paths or not (is_event := _event_features(attribution, paths)).any():
+        return []
+    additive = attribution.additive(is_event)
     gains: dict[tuple[int, float], list[float]] = defaultdict(list)
-    for episode in episodes:
-        values = attribution.own(episode.values[: len(episode.values) - episode.terminated])
+    for path in paths:
+        values = path[:, is_event]
         differs = values != values[-1]
         last_other = len(values) - 1 - differs[::-1].argmax(axis=0)
         before = values[last_other, np.arange(values.shape[1])]
-        old, new = attribution.decomposition.main_effects_at(np.array([before, values[-1]]))
+        old, new = additive.main_effects_at(np.array([before, values[-1]]))
         lasts = differs.any(axis=0) & (last_other < len(values) - 2)
         for position in np.flatnonzero(lasts).tolist():
             gains[position, values[-1, position]].append(new[position] - old[position])
     found = []
     for (position, value), rises in gains.items():
-        feature = attribution.features[position]
+        feature = additive.potential.features[position]
         name = f"{feature.name} → {value_label(feature, value)}"
         found.append(Subgoal(name, float(np.mean(rises)), len(rises) / len(episodes)))
     kept = (subgoal for subgoal in found if subgoal.gain > 0 and subgoal.share >= LEAST_SHARE)
     return sorted(kept, key=lambda subgoal: -subgoal.gain)
+
+
+def _event_features(attribution: Attribution, paths: Sequence[np.ndarray]) -> np.ndarray:
+    """Flags [features] for the categories, and the numbers that seldom change twice in an episode.
+
+    The others, such as distances, measure the progress that a subgoal makes possible. Holding them
+    fixed would credit them with its worth.
+    """
+    is_restless = [np.count_nonzero(path[1:] != path[:-1], axis=0) > 1 for path in paths]
+    return attribution.reference.is_category | (
+        np.mean(is_restless, axis=0) <= _MOST_RESTLESS_SHARE
+    )

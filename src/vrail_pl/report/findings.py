@@ -7,17 +7,20 @@ from vrail_pl.explain.explanation import Explanation
 from vrail_pl.explain.quality import Quality
 
 CAVEAT = "Effects describe the value that the agent predicts, not what causes reward."
-_SUBGOALS_NAMED = 3
+_SUBGOALS_NAMED, _EXTRAPOLATIONS_NAMED = 3, 2
 
 
 def findings(explanation: Explanation) -> list[str]:
     """The doubts are not among these: they are shown before them."""
     effects, sentences = explanation.effects, []
-    solid = ~effects.is_thin & (effects.values != 0)
+    solid = ~effects.is_doubtful & (effects.values != 0)
+    is_hedged = bool(effects.is_extrapolated.any())
     mains = effects.ranked(~effects.is_pair & solid)
     sentences += [
         f"{opening} {_describe(effects, index)}."
-        for opening, index in zip(("The largest effect:", "Next:"), mains, strict=False)
+        for opening, index in zip(
+            (f"The largest {'reliable ' * is_hedged}effect:", "Next:"), mains, strict=False
+        )
     ]
     sentences += [
         f"The strongest interaction: {effects.name(index)} together are worth "
@@ -38,6 +41,15 @@ def findings(explanation: Explanation) -> list[str]:
                 f"; their main effects have rank correlation {agreement.rank_correlation:.2f}"
             )
         sentences.append(f"{sentence}.")
+    if (visited := effects.among_visited) is not None:
+        columns = np.flatnonzero((effects.is_extrapolated & ~effects.is_thin)[: len(visited)])
+        gaps = np.abs(effects.values[columns] - visited[columns])
+        sentences += [
+            f"Do not rely on the effect of {effects.name(column)} ({effects.values[column]:+.3g}): "
+            "it comes from mixtures of features that rarely or never occur. Among visited states "
+            f"it is {visited[column]:+.3g}."
+            for column in columns[np.argsort(-gaps)][:_EXTRAPOLATIONS_NAMED]
+        ]
     if thin := np.count_nonzero(effects.is_thin):
         sentences.append(
             f"{thin:,} of {len(effects.values):,} effects rest on fewer than {FEW_STATES} visited "

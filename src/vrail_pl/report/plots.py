@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from vrail_pl.envs.features import column_names
-from vrail_pl.explain.effects import FEW_STATES, Effects
+from vrail_pl.explain.effects import Effects
 from vrail_pl.explain.history import History
 from vrail_pl.report.bars import MOST_BARS, bar_plot
 from vrail_pl.report.figures import COLOURS, FONT_SIZE, GREY, new_axes, plain, room_for
@@ -27,17 +27,17 @@ def weights_plot(potential: Potential, title: str) -> Figure:
 
 def effects_plot(effects: Effects) -> Figure:
     ranked = effects.ranked(~effects.is_pair)
-    shown = ranked[:MOST_BARS]
+    shown = ranked[np.argsort(-np.abs(effects.values[ranked]), kind="stable")[:MOST_BARS]]
     shown = shown[np.argsort(-effects.values[shown], kind="stable")]
-    thin = effects.is_thin[shown].tolist()
+    doubtful = effects.is_doubtful[shown].tolist()
     count = f" (the largest {len(shown)} of {len(ranked):,})" if len(shown) < len(ranked) else ""
     return bar_plot(
         [effects.name(index) for index in shown],
         effects.values[shown],
         None if effects.margins is None else effects.margins[shown],
         title=f"Main effects{count}",
-        axis=_EFFECT + f" (hollow: under {FEW_STATES} states)" * any(thin),
-        hollow=thin,
+        axis=_EFFECT + " (hollow: doubtful)" * any(doubtful),
+        hollow=doubtful,
     )
 
 
@@ -48,9 +48,9 @@ def interaction_heatmap(effects: Effects) -> Heatmap:
 
 
 def interactions_plot(effects: Effects) -> Figure:
-    thin = effects.square(effects.is_thin) == 1
+    doubtful = effects.square(effects.is_doubtful) == 1
     return heatmap_plot(
-        interaction_heatmap(effects), title="Interactions", scale=_EFFECT, dotted=thin
+        interaction_heatmap(effects), title="Interactions", scale=_EFFECT, dotted=doubtful
     )
 
 

@@ -14,6 +14,11 @@ class EffectRow(NamedTuple):
     high: float | None
     states: int
     few_states: bool
+    extrapolated: bool
+
+    @property
+    def caution(self) -> str:
+        return " (few states)" if self.few_states else " (extrapolated)" * self.extrapolated
 
 
 def effect_rows(effects: Effects, indices: Iterable[int]) -> Iterator[EffectRow]:
@@ -22,5 +27,9 @@ def effect_rows(effects: Effects, indices: Iterable[int]) -> Iterator[EffectRow]
         value = float(effects.values[index])
         margin = None if effects.margins is None else float(effects.margins[index])
         low, high = (None, None) if margin is None else (value - margin, value + margin)
-        support = int(effects.states[index]), bool(thin[index])
+        support = (
+            int(effects.states[index]),
+            bool(thin[index]),
+            bool(effects.is_extrapolated[index]),
+        )
         yield EffectRow(effects.name(index), effects.kind(index), value, low, high, *support)

@@ -28,7 +28,7 @@ def print_explanation(explanation: Explanation, console: Console) -> None:
         ("Interaction", effects.is_pair, _PAIRS),
     ]:
         for place, row in enumerate(effect_rows(effects, effects.ranked(among)[:most])):
-            name = row.effect + " (few states)" * row.few_states
+            name = row.effect + row.caution
             interval = "" if row.low is None else f"{row.low:+.3g} to {row.high:+.3g}"
             table.add_row(heading * (not place), text(name), f"{row.value:+.3g}", interval)
         table.add_section()

@@ -70,7 +70,7 @@ def explain_run(run: Run, *, story: bool = True) -> Explanation:
     held_out = cross_validate(
         attribution.decomposition, values, episodes, run.config.potential.ridge
     )
-    effects = attribution.decomposition.effects()
+    effects = attribution.effects()
     # The refits' spread says nothing about a potential that was not fitted as they are.
     if held_out and attribution.is_exact and run.loop.estimator:
         effects = replace(effects, margins=held_out.margins)
@@ -158,6 +158,13 @@ def _notes_on_potential(run: Run) -> list[str]:
     notes = []
     if run.loop.frozen:
         notes.append("The potential was frozen: it was learned in another run, not by this agent.")
+    elif run.exported_potential:
+        last = run.data_state["progress"]["cycles"]
+        if (cycle := run.exported_potential.source.get("cycle", last)) < last:
+            notes.append(
+                f"The potential is that of cycle {cycle} of {last}, the latest that was evaluated "
+                "and tied with the best. The agent is the last one."
+            )
     if not run.attribution.is_exact:
         reference = run.replay.ring.values[visited_slots(run.replay)]
         r2 = r_squared(run.attribution.polynomial(reference), run.potential_function(reference))

@@ -108,7 +108,7 @@ class Run:
 
     def effects(self) -> dict[str, float]:
         """Main effects and pairwise interactions by name, largest first."""
-        return self.attribution.decomposition.effects().as_dict()
+        return self.attribution.effects().as_dict()
 
     @cached_property
     def attribution(self) -> Attribution:
