@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core import types
 from numba.experimental import structref
 from numba.extending import intrinsic, overload
@@ -31,7 +32,22 @@ def kernel(function: Function) -> Function:
     compiled: Any = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # No writable folder anywhere: compile on every start.
         compiled.enable_caching()
+        # A full disk under the cache must not stop a run whose own folder has room.
+        compiled._cache.save_overload = _despite_os_errors(compiled._cache.save_overload)
     return compiled
+
+
+def _despite_os_errors(function: Callable[..., None]) -> Callable[..., None]:
+    def attempt(*arguments: Any) -> None:
+        with suppress(OSError):
+            function(*arguments)
+
+    return attempt
+
+
+def constants(count: int) -> list[Any]:
+    """0, 1, ... as NumPy integers. Numba compiles a subroutine anew for each Python literal."""
+    return list(np.arange(count))
 
 
 def subroutine(function: Function) -> Function:

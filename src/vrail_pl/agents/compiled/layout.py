@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vrail_pl.jit import constants
+
 LAYER = np.dtype(
     [
         ("inputs", np.int64),  # that are multiplied: in the first layer, the continuous ones
@@ -22,7 +24,7 @@ LAYER = np.dtype(
     ]
 )
 # The copies of the parameters, in order, at the start of the memory.
-ONLINE, TARGET, GRADIENT, FIRST_MOMENT, SECOND_MOMENT = np.arange(5)
+ONLINE, TARGET, GRADIENT, FIRST_MOMENT, SECOND_MOMENT = constants(5)
 
 
 class Mlp(NamedTuple):

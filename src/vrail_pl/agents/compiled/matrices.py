@@ -5,20 +5,18 @@ A matrix is a tuple (first element, step between rows). Rows are padded to whole
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 from vrail_pl.agents.compiled import simd
 from vrail_pl.agents.compiled.simd import LANES, VECTOR
-from vrail_pl.jit import subroutine
+from vrail_pl.jit import constants, subroutine
 
 Matrix = tuple[int, int]
 
 # What happens to a product before it is stored. GATE zeroes it where another matrix is zero.
-# NumPy integers, because Numba would compile a function again for each literal that it is given.
-PLAIN, RELU, GATE = np.arange(3)
+PLAIN, RELU, GATE = constants(3)
 
 # Enough independent sums to keep two multipliers busy, and few enough to stay in registers.
 _WIDE = 2 if LANES == 8 else 4

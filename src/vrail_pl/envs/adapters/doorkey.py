@@ -17,13 +17,15 @@ except ImportError as error:
 _ACTIONS = (Actions.left, Actions.right, Actions.forward, Actions.pickup, Actions.toggle)
 _LANDMARKS = ("key", "door", "goal")
 _FACING = ("east", "south", "west", "north")
+_REACH = 2
 
 
 class DoorKey(DoorKeyEnv):
-    """Offsets are in cells, east and south of the agent. A key that is carried has offset zero.
+    """Offsets are in cells, ahead of the agent and to its right, and stop at ±2.
 
-    Reaching the goal gives 1. MiniGrid's own reward shrinks with the time taken, which no
-    observation shows; here the discount does that.
+    Distances are in grid widths, and a key that is carried is at zero. Reaching the goal gives 1.
+    MiniGrid's own reward shrinks with the time taken, which no observation shows; here the
+    discount does that.
     """
 
     feature_labels: ClassVar = {"facing": _FACING}
@@ -31,32 +33,36 @@ class DoorKey(DoorKeyEnv):
     def __init__(self, size: int = 6, render_mode: str | None = None) -> None:
         super().__init__(size=size, render_mode=render_mode, highlight=False)
         self.action_space = spaces.Discrete(len(_ACTIONS))
-        offset = spaces.Box(-size, size, (), np.float32)
-        self.observation_space = spaces.Dict(
-            [
-                ("has_key", spaces.Discrete(2)),
-                ("door_open", spaces.Discrete(2)),
-                ("facing", spaces.Discrete(len(_FACING))),
-                *((f"{name}_{axis}", offset) for name in _LANDMARKS for axis in ("dx", "dy")),
-            ]
-        )
+        parts: dict[str, spaces.Space] = {
+            "has_key": spaces.Discrete(2),
+            "door_open": spaces.Discrete(2),
+            "facing": spaces.Discrete(len(_FACING)),
+            "wall_ahead": spaces.Discrete(2),
+        }
+        for name in _LANDMARKS:
+            for direction in "ahead", "right":
+                parts[f"{name}_{direction}"] = spaces.Discrete(2 * _REACH + 1, start=-_REACH)
+            parts[f"{name}_distance"] = spaces.Box(0, 2, (), np.float32)
+        self._names = list(parts)
+        self.observation_space = spaces.Dict(list(parts.items()))
 
     def step(self, action: Any) -> Any:
         return super().step(_ACTIONS[action])
 
     def gen_obs(self) -> dict[str, Any]:
-        x, y = self.agent_pos
+        (x, y), (east, south) = map(int, self.agent_pos), self.dir_vec.tolist()
         door: Any = self.grid.get(*self._places["door"])
-        observation: dict[str, Any] = {
-            "has_key": int(self.carrying is not None),
-            "door_open": int(door.is_open),
-            "facing": int(self.agent_dir),
-        }
-        for name, place in self._places.items():
-            column, row = (x, y) if name == "key" and self.carrying else place
-            observation[f"{name}_dx"] = np.array(column - x, np.float32)
-            observation[f"{name}_dy"] = np.array(row - y, np.float32)
-        return observation
+        faced = self.grid.get(x + east, y + south)
+        is_walled = faced is not None and faced.type == "wall"
+        entries: list[Any] = [self.carrying is not None, door.is_open, self.agent_dir, is_walled]
+        entries = list(map(int, entries))
+        for name in _LANDMARKS:
+            column, row = (x, y) if name == "key" and self.carrying else self._places[name]
+            ahead = (column - x) * east + (row - y) * south
+            right = (row - y) * east - (column - x) * south
+            entries += [max(-_REACH, min(cells, _REACH)) for cells in (ahead, right)]
+            entries.append(np.array((abs(ahead) + abs(right)) / self.width, np.float32))
+        return dict(zip(self._names, entries, strict=True))
 
     def _gen_grid(self, width: int, height: int) -> None:
         super()._gen_grid(width, height)
