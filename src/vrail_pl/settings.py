@@ -75,7 +75,7 @@ class DataSettings(Schema):
     rollout_steps: Count = 1000
     rollouts_per_cycle: Count = 10
     fit_states: Literal["distinct", "replayed"] = "distinct"
-    fit_size: Count = 4096
+    fit_size: Count = 2048
     time_limits: Literal["bootstrap", "terminate"] = "bootstrap"
 
 
@@ -109,6 +109,7 @@ class AgentSettings(Schema):
     epsilon_end: Fraction = 0.01
     epsilon_decay_per_episode: Fraction = 1.0
     epsilon_half_life_steps: Count | None = 8000
+    persistence: Annotated[Fraction, Field(lt=1)] = 0.0
     optimism: Number = 0.0
     novelty: Annotated[Number, Field(ge=0)] | None = None
 

@@ -123,3 +123,11 @@ def test_the_agent_trains_alone_under_a_stock_trainer(tmp_path):
     assert greedy_actions(agent, data.buffer.reader.read_all(range(4))).tolist() == [1] * 4
     assert data.progress.cycles == 2
     assert "online.0.weight" in torch.load(saver.best_model_path, weights_only=True)["state_dict"]
+
+
+def test_persistent_exploration_repeats_the_last_action():
+    data, agent = modules("MountainCar-v0", persistence=0.9, warmup_steps=4000)
+    play(data, agent, 4000)
+    actions = data.buffer.ring.frames["action"][data.buffer.left_slots()]
+    # One fresh draw in three is the same action again.
+    assert np.mean(np.diff(actions) == 0) == pytest.approx(0.9 + 0.1 / 3, abs=0.015)

@@ -25,6 +25,7 @@ class Learning(NamedTuple):
     double: bool
     huber: bool
     keeps_terminal_potential: bool
+    persistence: float
     optimism: float
     novelty: float
     inverse_unit: np.ndarray  # float64 [1]
@@ -58,6 +59,7 @@ def new_learning(settings: AgentSettings, buffer: ReplayBuffer, rng: np.ndarray)
         double=settings.double,
         huber=settings.loss == "huber",
         keeps_terminal_potential=settings.terminal_potential == "kept",
+        persistence=float(settings.persistence),
         optimism=float(settings.optimism),
         novelty=float(novelty if settings.novelty is None else settings.novelty),
         inverse_unit=np.zeros(1),
@@ -85,6 +87,11 @@ def _random_below(rng: np.ndarray, bound: int) -> int:
 
 
 @subroutine
+def _happens(rng: np.ndarray, probability: float) -> bool:
+    return _random_below(rng, 1 << 30) < probability * (1 << 30)
+
+
+@subroutine
 def best_allowed(q: Any, first: int, n_actions: int, mask: Any, first_flag: int) -> int:
     """The best action, of the values from `q[first]` on. A negative `first_flag` allows all."""
     best, best_value = -1, np.float32(0)
@@ -101,12 +108,16 @@ def best_allowed(q: Any, first: int, n_actions: int, mask: Any, first_flag: int)
 def explore(ring: Ring, learning: Learning, epsilon: float) -> int:
     """With probability `epsilon` a random allowed action in the newest state, otherwise -1."""
     rng, masks = learning.rng, ring.masks
-    if _random_below(rng, 1 << 30) >= epsilon * (1 << 30):
+    if not _happens(rng, epsilon):
         return -1
-    while True:
+    slot, action = ring.cursor[NEWEST], -1
+    # Repeating the last action travels much further than dithering does (Dabney et al., 2020).
+    if learning.persistence and _happens(rng, learning.persistence):
+        previous = ring.frames[slot - 1]
+        action = previous.action if previous.status == LEFT else -1
+    while action < 0 or (len(masks) and not masks[slot, action]):
         action = _random_below(rng, masks.shape[1])
-        if len(masks) == 0 or masks[ring.cursor[NEWEST], action]:
-            return action
+    return action
 
 
 @kernel

@@ -111,7 +111,7 @@ class ReplayBuffer:
             np.maximum.at(latest, self.ring.frames["cell"][slots], np.arange(len(slots)))
             slots = slots[latest[latest >= 0]]
         elif distinct:
-            slots = rng.choice(slots, min(4 * size, len(slots)), replace=False)
+            slots = rng.choice(slots, min(2 * size, len(slots)), replace=False)
             rows = self.ring.values[slots]
             slots = slots[np.unique(rows.view(f"V{rows[0].nbytes}"), return_index=True)[1]]
         return rng.choice(slots, size, replace=False) if len(slots) > size else slots
