@@ -27,6 +27,7 @@ agent:
   epsilon_start: 1
   epsilon_end: 0.05
   epsilon_half_life_steps: 5000
+  persistence: 0
   optimism: 0
   novelty: 0
 potential:

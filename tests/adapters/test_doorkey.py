@@ -15,7 +15,10 @@ def make(size, **kwargs):
 
 
 def offset(observation, landmark):
-    return int(observation[f"{landmark}_dx"]), int(observation[f"{landmark}_dy"])
+    """Cells east and south, up to two."""
+    ahead, right = observation[f"{landmark}_ahead"], observation[f"{landmark}_right"]
+    forwards, sideways = STEPS[observation["facing"]], STEPS[(observation["facing"] + 1) % 4]
+    return tuple(ahead * np.array(forwards) + right * np.array(sideways))
 
 
 def face(env, observation, direction):
@@ -43,7 +46,21 @@ def test_is_a_gymnasium_environment():
 def test_features_are_the_same_at_every_size():
     small, large = (describe(make(size)).features for size in (5, 16))
     assert small == large
-    assert [feature.name for feature in small[:4]] == ["has_key", "door_open", "facing", "key_dx"]
+    assert [feature.name for feature in small[:3]] == ["has_key", "door_open", "facing"]
+
+
+@pytest.mark.parametrize(
+    ("facing", "wall_ahead", "ahead", "right"),
+    [(EAST, 0, 2, 2), (SOUTH, 0, 2, -2), (WEST, 1, -2, -2), (NORTH, 1, -2, 2)],
+)
+def test_the_goal_as_seen_from_the_opposite_corner(facing, wall_ahead, ahead, right):
+    env = make(8)
+    env.reset(seed=0)
+    env.agent_pos, env.agent_dir = (1, 1), facing
+    observation = env.gen_obs()
+    assert observation["wall_ahead"] == wall_ahead
+    assert (observation["goal_ahead"], observation["goal_right"]) == (ahead, right)
+    assert observation["goal_distance"] == pytest.approx(10 / 8)
 
 
 @pytest.mark.parametrize("size", [5, 8, 16])
