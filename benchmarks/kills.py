@@ -108,7 +108,9 @@ class Victim:
         for _ in range(100):
             with tempfile.TemporaryDirectory(dir=self.scratch) as name:
                 folder = Path(name, "run")
-                if kill(self, folder) != 0:  # A run that finished first does not count.
+                status = kill(self, folder)
+                assert status <= 0 or status in (130, 143), f"The run failed with {status}."
+                if status:  # A run that finished first does not count.
                     mid_write = any(folder.glob(".*.partial"))
                     return mid_write, self._run(folder) == 0 and outcome(folder) == self.expected
         raise RuntimeError("The runs keep finishing before they are killed.")

@@ -1,0 +1,44 @@
+"""Every release opens and resumes the run folders of earlier ones, on any processor."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from running import TESTS
+
+from vrail_pl import Potential, fit, load_run
+from vrail_pl.loop import FORMAT_VERSION
+
+FIXTURES = TESTS / "fixtures"
+FOLDERS = sorted(path.parent for path in FIXTURES.glob("version_*/*/last.ckpt"))
+each_folder = pytest.mark.parametrize("folder", FOLDERS, ids=lambda x: f"{x.parent.name}/{x.name}")
+
+
+def test_every_format_version_has_a_fixture():
+    assert {x.parent.name for x in FOLDERS} == {f"version_{n + 1}" for n in range(FORMAT_VERSION)}
+
+
+@each_folder
+def test_it_gives_the_answers_that_it_gave(folder):
+    run = load_run(folder)
+    from_file = Potential.load(folder / "potential.json").over(run.task.features)
+    for answer in json.loads((folder / "answers.json").read_text()):
+        observation = answer["obs"]
+        np.testing.assert_allclose(run.q_values(observation), answer["q_values"], 1e-4, 1e-4)
+        assert run.potential(observation) == pytest.approx(answer["potential"])
+        assert from_file.at(run.reader.read(observation)) == pytest.approx(answer["potential"])
+    assert np.isfinite(load_run(folder, best=True).q_values(observation)).all()
+
+
+@each_folder
+def test_it_resumes_from_where_it_stopped(folder, tmp_path):
+    """Later episodes are not compared: other processors round differently."""
+    before = json.loads((folder / "summary.json").read_text())
+    copy = shutil.copytree(folder, tmp_path / "run")
+    after = fit(out=copy, resume=True, steps=before["env_steps"] + 350).summary
+    assert (copy / "episodes.csv").read_text().startswith((folder / "episodes.csv").read_text())
+    assert after["env_steps"] == before["env_steps"] + 350
+    assert after["updates"] > before["updates"]
+    assert after["cycles"] > before["cycles"]
+    assert after["evaluations"][: before["cycles"]] == before["evaluations"]
