@@ -3,7 +3,8 @@
 vrail-pl study quad linear --seeds 1000-1029 --out runs/taxi
 python benchmarks/explain.py taxi runs/taxi
 python benchmarks/explain.py planted
-python benchmarks/explain.py doorkey [STUDY]
+vrail-pl study doorkey --seeds 1000-1029 --out runs/doorkey
+python benchmarks/explain.py doorkey runs/doorkey
 python benchmarks/explain.py cost runs/taxi/quad/seed_1000
 python benchmarks/explain.py reporting
 """
@@ -149,23 +150,15 @@ def taxi(study):
             )
 
 
-def doorkey_runs():
-    """Default settings, but for a shorter run in shorter cycles."""
-    settings = {"env": "vrail/DoorKey-v0", "steps": 80_000, "data": {"rollouts_per_cycle": 2}}
-    for seed in SEEDS:
-        with tempfile.TemporaryDirectory() as folder:
-            yield fit(out=folder, seed=seed, **settings, **QUIET)
-
-
-def doorkey(study=None):
-    for name, runs in runs_by_config(study) if study else [("quadratic", doorkey_runs())]:
+def doorkey(study):
+    for name, runs in runs_by_config(study):
         rows = []
         for run in runs:
             explanation = explain_run(run, story=False)
             effects, top = explanation.effects, {x.name for x in explanation.subgoals[:2]}
             rows.append(
                 (
-                    run.summary["greedy_return"]["mean"] >= 0.9,
+                    run.summary["greedy_return"]["mean"] >= 0.8,
                     top == {"has_key → 1", "door_open → 1"},
                     effects.is_extrapolated[effects.columns.index("door_open=1")],
                 )
@@ -173,7 +166,7 @@ def doorkey(study=None):
         learned, right, marked = np.transpose(rows)
         print(
             f"{name}: key and door are the top two subgoals on {right.sum()} of {len(rows)} seeds, "
-            f"and on {(right & learned).sum()} of the {learned.sum()} that reach the goal 90% of "
+            f"and on {(right & learned).sum()} of the {learned.sum()} that reach the goal 80% of "
             f"the time; the door's main effect is marked as extrapolated on {marked.sum()}"
         )
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from vrail_pl.callbacks.base import LoopCallback
+from vrail_pl.callbacks.optional import OptionalCallback, dispensable
 from vrail_pl.envs.features import locate
 from vrail_pl.explain.anova import Decomposition
 from vrail_pl.explain.history import History
@@ -12,12 +12,15 @@ from vrail_pl.explain.reference import Reference
 from vrail_pl.loop import CycleReport
 
 
-class EffectHistory(LoopCallback):
+class EffectHistory(OptionalCallback):
     """For a learned linear or quadratic potential, against the distinct states of each fit."""
+
+    job = "Recording effects"
 
     def __init__(self) -> None:
         self.history = History()
 
+    @dispensable
     def on_cycle_end(self, report: CycleReport) -> None:
         if self.loop.estimator and (potential := self.loop.potential()):
             values = report.states.values

@@ -107,7 +107,7 @@ class WandbLogging(OptionalCallback):
         if self.loop.estimator and (potential := self.loop.potential()):
             row |= _weights(potential)
             columns = column_names(potential.features)
-            if self.history and len(columns) <= MOST_NAMED_EFFECTS:
+            if self.history and not self.history.has_failed and len(columns) <= MOST_NAMED_EFFECTS:
                 main = self.history.history.effects[-1].tolist()
                 row |= {f"effects/{name}": x for name, x in zip(columns, main, strict=True)}
         self._log_now(row)

@@ -13,8 +13,9 @@ _SUBGOALS_NAMED, _EXTRAPOLATIONS_NAMED = 3, 2
 def findings(explanation: Explanation) -> list[str]:
     """The doubts are not among these: they are shown before them."""
     effects, sentences = explanation.effects, []
-    solid = ~effects.is_doubtful & (effects.values != 0)
-    is_hedged = bool(effects.is_extrapolated.any())
+    margins = 0 if effects.margins is None else effects.margins
+    solid = ~effects.is_doubtful & (np.abs(effects.values) > margins)
+    is_hedged = not solid[np.argmax(np.abs(effects.values) * ~effects.is_pair)]
     mains = effects.ranked(~effects.is_pair & solid)
     sentences += [
         f"{opening} {_describe(effects, index)}."
@@ -23,7 +24,7 @@ def findings(explanation: Explanation) -> list[str]:
         )
     ]
     sentences += [
-        f"The strongest interaction: {effects.name(index)} together are worth "
+        f"The strongest reliable interaction: {effects.name(index)} together are worth "
         f"{_more_or_less(effects, index)} than their main effects add up to."
         for index in effects.ranked(effects.is_pair & solid)[:1]
     ]
