@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 TABLE_1 = ["paper/dqn", "paper/linear", "paper/quad", "--seeds", "0-9"]
-TINY = ["dqn", "quad", "--steps", "600", "--evaluation.final_episodes", "2", "--jobs", "1"]
+TINY = ["dqn", "quad", "--steps=250", "--evaluation={episodes: 1, final_episodes: 1}", "--jobs=1"]
 PEER = Path(__file__).parent / "peers" / "sb3_dqn.py"
 PEER_STEPS = 100_000
 
@@ -58,7 +58,7 @@ def peak_megabytes(words: list[str]) -> tuple[float, float]:
 
 
 def scale(scratch: Path) -> None:
-    seconds(command([*TINY, "--seeds", "0"], scratch / "warming"))
+    seconds(command([*TINY, "--seeds", "0"], scratch / "warming"))  # Compiling takes memory.
     for runs in 50, 500:
         out = scratch / str(runs)
         own, worker = peak_megabytes(command([*TINY, "--seeds", f"0-{runs // 2 - 1}"], out))

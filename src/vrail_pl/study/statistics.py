@@ -10,7 +10,7 @@ from scipy import stats
 Sample = Sequence[float] | np.ndarray
 
 _RESAMPLES = 2000
-_BATCH_VALUES = 1 << 20
+_BATCH_VALUES = 1 << 16  # So that memory does not grow with the seeds.
 
 
 class Estimate(NamedTuple):
