@@ -4,7 +4,7 @@ cycles: 10
 env:
   id: vrail/SparseTaxi-v0
 agent:
-  reward_scale: 1  # the only common reward is the penalty, which is too coarse a unit
+  reward_scale: 0.5  # the only common reward is the penalty, which is too coarse a unit
 loop:
   thresholds: [0, 10, 15]
 evaluation:

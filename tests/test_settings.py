@@ -1,0 +1,42 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from vrail_pl import InputError
+from vrail_pl.runs.config import as_plain, flattened, resolve_config
+from vrail_pl.settings import Config
+
+
+def test_every_setting_is_documented():
+    page = (Path(__file__).parents[1] / "docs/settings.md").read_text(encoding="utf-8")
+    names = {key.rpartition(".")[2] for key in Config.dotted_keys()}
+    assert names - set(re.findall(r"`(\w+)`", page)) == set()
+
+
+def test_the_three_taxi_configs_differ_only_in_the_potential():
+    dqn, linear, quad = (
+        dict(flattened(as_plain(resolve_config(x)))) for x in ("dqn", "linear", "quad")
+    )
+    assert [x.pop("potential.form") for x in (dqn, linear, quad)] == ["none", "linear", "quadratic"]
+    assert dqn == linear == quad
+
+
+def test_a_count_may_be_written_with_an_exponent():
+    assert Config.checked({"steps": 1e5}).steps == 100_000
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"cycles": 1.5}, "cycles"),
+        ({"seed": True}, "seed"),
+        ({"potential": {"epochs": 9}}, "epochs does not apply to the ridge solver"),
+        ({"potential": {"form": "none", "ridge": 1}}, "ridge does not apply"),
+        ({"agent": {"network": "a:b", "dueling": True}}, "network replaces it"),
+        ({"agent": {"warmup_steps": 100}, "data": {"capacity": 50}}, "below data.capacity"),
+    ],
+)
+def test_a_setting_that_cannot_be_honoured_is_refused(settings, cause):
+    with pytest.raises(InputError, match=cause):
+        Config.checked(settings)
