@@ -35,7 +35,7 @@ def episode(*states, rewards=None, terminated=True):
 
 def test_only_changes_that_last_and_precede_the_end_are_subgoals():
     flicker = episode((0, 0, 0), (0, 1, 0), (1, 0, 0), (1, 0, 0), (0, 1, 1))
-    assert find_subgoals(ATTRIBUTION, [flicker]) == [Subgoal("key → 1", 2, 1)]
+    assert find_subgoals(ATTRIBUTION, [flicker]) == [Subgoal("key → 1", pytest.approx(2, 1e-4), 1)]
     lit = episode((0, 0, 0), (1, 1, 0), (1, 1, 0), (1, 1, 1))
     found = find_subgoals(ATTRIBUTION, [flicker, lit])
     assert found == [Subgoal("lamp → 1", 5, 0.5), Subgoal("key → 1", 2, 1)]

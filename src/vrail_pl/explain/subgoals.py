@@ -11,7 +11,6 @@ from vrail_pl.explain.attribution import Attribution
 from vrail_pl.explain.trajectories import Trajectory
 
 LEAST_SHARE = 0.1
-_MOST_RESTLESS_SHARE = 0.1
 
 
 class Subgoal(NamedTuple):
@@ -54,12 +53,14 @@ def find_subgoals(attribution: Attribution, episodes: Sequence[Trajectory]) -> l
 
 
 def _event_features(attribution: Attribution, paths: Sequence[np.ndarray]) -> np.ndarray:
-    """Flags [features] for the categories, and the numbers that seldom change twice in an episode.
+    """Flags [features]: in half the episodes or more, it changes at most once or climbs its labels.
 
-    The others, such as distances, measure the progress that a subgoal makes possible. Holding them
+    The others, such as positions, measure the progress that a subgoal makes possible. Holding them
     fixed would credit them with its worth.
     """
-    is_restless = [np.count_nonzero(path[1:] != path[:-1], axis=0) > 1 for path in paths]
-    return attribution.reference.is_category | (
-        np.mean(is_restless, axis=0) <= _MOST_RESTLESS_SHARE
-    )
+    is_settled = []
+    for path in paths:
+        steps = np.diff(path, axis=0)
+        climbs = attribution.reference.is_category & (steps >= 0).all(axis=0)
+        is_settled.append(climbs | (np.count_nonzero(steps, axis=0) <= 1))
+    return np.mean(is_settled, axis=0) >= 0.5
