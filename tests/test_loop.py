@@ -74,3 +74,11 @@ def test_the_tabular_agent_refuses_a_networks_settings():
     data, _ = corridor_loop()
     with pytest.raises(InputError, match="batch_size does not apply"):
         TabularAgent(data.task, batch_size=8)
+
+
+def test_a_fit_made_before_any_reward_does_not_set_the_unit(tmp_path):
+    data, agent = modules(lambda: Corridor(scale=0.0), data=SHORT_CYCLES, warmup_steps=500)
+    loop = BiLevelLoop(agent, PotentialEstimator(data.task.features))
+    quiet_trainer(tmp_path, max_epochs=3).fit(loop, datamodule=data)
+    assert loop.updates > 0
+    assert agent.unit == 0

@@ -27,6 +27,10 @@ from vrail_pl.replay.datamodule import Refit
 from vrail_pl.settings import AgentSettings
 from vrail_pl.shaping.potential import PotentialFunction
 
+# Before any reward is seen, values still rank the actions but are zero in replay's float32. A
+# potential fitted to them must not be taken for a measure of the rewards.
+_NO_UNIT = 1e-100
+
 
 class DQNAgent(pl.LightningModule):
     """`settings` are those of a config's `agent` group.
@@ -147,8 +151,7 @@ class DQNAgent(pl.LightningModule):
         with torch.no_grad():
             outputs = self(states).numpy(force=True).astype(float)
         self.online.train(was_training)
-        # Before any reward is seen the values are nil, but they still rank the actions.
-        shaped = (outputs + self.settings.optimism) * (self.unit.item() or 1e-30)
+        shaped = (outputs + self.settings.optimism) * (self.unit.item() or _NO_UNIT)
         return shaped + self._potential_of(states)[:, None]
 
     def greedy(self, reader: Reader) -> Callable[[], int] | None:
