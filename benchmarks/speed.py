@@ -1,6 +1,6 @@
 """Time vrail-pl beside its peers, in turn, on one core. Needs Linux and an idle machine.
 
-    python benchmarks/speed.py [steps] [command] [shapes] [calls] [growth] [--jax PYTHON]
+    python benchmarks/speed.py [steps] [command] [shapes] [calls] [sizes] [--jax PYTHON]
 
 With no section named, all run. `--jax` is the Python of an environment that has
 peers/requirements-jax.txt; without it the two JAX peers are left out.
@@ -217,7 +217,7 @@ def calls(arguments):
 
     print()
     for name in ENVS.values():
-        run = fit({"env": name, "steps": 3000, **SILENT}, out=next(folders))
+        run = fit({"env": name, "steps": 3000, **SAME_WORK, **SILENT}, out=next(folders))
         env = gym.make(name)
         observation, _ = env.reset(seed=0)
         outcome = env.step(0)
@@ -229,9 +229,8 @@ def calls(arguments):
         print(f"{name}: ShapedReward {wrapper:.1f} µs, run.act {act:.1f} µs")
 
 
-def growth(arguments):
+def sizes(arguments):
     """Whole commands at the usual size and at ten times that."""
-    wide = f"{Path(__file__).parent / 'wide_env.py'}:Wide"
     usual = {"env": "CartPole-v1", "steps": 100_000, "data.capacity": 100_000}
     print("\nseconds (peak MB): fit | resume for one more step | evaluate | explain")
     for label, settings in {
@@ -239,8 +238,6 @@ def growth(arguments):
         "ten times the steps and replay": {**usual, "steps": 10**6, "data.capacity": 10**6},
         "Taxi, 1,000 episodes": {"config": "quad"},
         "Taxi, 10,000 episodes": {"config": "quad", "cycles": 200},
-        "20 features": {"env": wide, "steps": 50_000, "env.kwargs.features": 20},
-        "200 features": {"env": wide, "steps": 50_000, "env.kwargs.features": 200},
     }.items():
         summary, *fitting = fit_command(settings)
         out = max(Path(_scratch.name).iterdir(), key=lambda folder: int(folder.name))
@@ -251,7 +248,7 @@ def growth(arguments):
 
 
 def main():
-    sections = {section.__name__: section for section in (steps, command, shapes, calls, growth)}
+    sections = {section.__name__: section for section in (steps, command, shapes, calls, sizes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION")
     parser.add_argument("--rounds", type=int, default=3)
