@@ -20,11 +20,12 @@ _PIPED_WIDTH = 200
 
 
 class StudyProgress:
-    """A bar in a terminal or notebook, and a plain line now and then elsewhere."""
+    """A bar in a terminal, and a plain line now and then elsewhere."""
 
     def __init__(self, name: str, total: int, done: int, *, shown: bool = True) -> None:
         self.console = Console(stderr=True, quiet=not shown)
-        self._has_bar = shown and (self.console.is_interactive or self.console.is_jupyter)
+        # In a notebook a bar would need ipywidgets.
+        self._has_bar = shown and self.console.is_interactive and not self.console.is_jupyter
         self._bar = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=None),
