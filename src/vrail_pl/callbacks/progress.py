@@ -29,7 +29,7 @@ class ProgressDisplay(LoopCallback):
             transient=True,
         )
         self._task = self._bar.add_task("starting", total=1, left="")
-        self._has_bar = self.console.is_interactive or self.console.is_jupyter
+        self._has_bar = self.console.is_interactive and not self.console.is_jupyter
         self._printed_at, self._printed_share = monotonic(), -1.0
         self._pace: deque[tuple[float, float]] = deque(maxlen=_BATCHES_IN_PACE)
 
