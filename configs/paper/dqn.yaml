@@ -34,6 +34,7 @@ agent:
   epsilon_decay_per_episode: 0.995
   epsilon_half_life_steps: null
   optimism: 0
+  persistence: 0
   novelty: 0
   absorb: false
   terminal_potential: kept
