@@ -11,7 +11,7 @@ from vrail_pl.envs.task import States
 from vrail_pl.errors import InputError
 from vrail_pl.jit import bind, handle
 from vrail_pl.replay import buffer_kernels as kernels
-from vrail_pl.replay.buffer_kernels import FRAME, LEFT, NEWEST, SIZE, TRANSITIONS, Ring
+from vrail_pl.replay.buffer_kernels import FRAME, LEFT, NEWEST, SIZE, Ring
 from vrail_pl.shaping.formula import shaped_reward
 from vrail_pl.shaping.potential import PotentialFunction
 
@@ -42,7 +42,7 @@ class ReplayBuffer:
             masks=np.zeros((capacity * task.masked, task.n_actions), bool),
             visits=np.zeros((cells * countable, task.n_actions), np.int32),
             counts=counts,
-            cursor=np.array([-1, 0, 0], np.int64),
+            cursor=np.array([-1, 0], np.int64),
             incoming_values=reader.values,
             incoming_mask=reader.mask,
         )
@@ -55,10 +55,6 @@ class ReplayBuffer:
     @property
     def newest(self) -> int:
         return int(self.ring.cursor[NEWEST])
-
-    @property
-    def transitions(self) -> int:
-        return int(self.ring.cursor[TRANSITIONS])
 
     @property
     def counts_visits(self) -> bool:

@@ -21,7 +21,7 @@ FRAME = np.dtype(
 )
 # No transition leaves an OPEN slot: it is the newest, or its episode was cut short.
 OPEN, LEFT, TERMINAL = range(3)
-NEWEST, SIZE, TRANSITIONS = range(3)
+NEWEST, SIZE = range(2)
 
 
 class Ring(NamedTuple):
@@ -30,7 +30,7 @@ class Ring(NamedTuple):
     masks: np.ndarray  # bool [capacity, actions], or no rows
     visits: np.ndarray  # int32 [cells, actions], or no rows
     counts: np.ndarray  # int64 [features]: the number of labels
-    cursor: np.ndarray  # int64: NEWEST, SIZE, TRANSITIONS
+    cursor: np.ndarray  # int64: NEWEST, SIZE
     incoming_values: np.ndarray
     incoming_mask: np.ndarray
 
@@ -47,13 +47,11 @@ def append(ring: Ring, action: int, reward: float, status: int, potential: float
     if action >= 0:
         left = frames[cursor[NEWEST]]
         left.action, left.reward, left.status = action, reward, LEFT
-        cursor[TRANSITIONS] += 1
         if len(visits):
             visits[left.cell, action] += 1
 
     slot = following(ring, cursor[NEWEST])
     frame = frames[slot]
-    cursor[TRANSITIONS] -= frame.status == LEFT
     cursor[NEWEST], cursor[SIZE] = slot, max(cursor[SIZE], slot + 1)
     frame.status, frame.potential = status, potential
 
