@@ -13,6 +13,7 @@ from vrail_pl.study.running import run_study
 
 FORMS = {"dqn": "none", "linear": "linear", "quad": "quadratic"}
 UNTIL_SOLVED = {"evaluation.stop_when_solved": True, "evaluation.final_episodes": 0}
+BEST_FOR_DQN = {"agent.epsilon_half_life_steps": 3000, "agent.epsilon_end": 0.2}
 
 
 def learned(config, *layers, names=FORMS):
@@ -50,6 +51,7 @@ def studies(out):
             thirty,
             constant("doorkey_large", 0.3)
             | learned("doorkey_large", UNTIL_SOLVED, names=["dqn"])
+            | {"dqn_tuned": learned("doorkey_large", UNTIL_SOLVED, BEST_FOR_DQN)["dqn"]}
             | transfer("doorkey_large", out / "doorkey" / "quad"),
         ),
         "mountain_car": (thirty, learned("mountain_car", names=["quad"])),
