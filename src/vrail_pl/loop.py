@@ -6,7 +6,7 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
-from vrail_pl.agents.protocol import Agent
+from vrail_pl.agents.protocol import Agent, agent_values
 from vrail_pl.clock import Stopwatch, step_clock
 from vrail_pl.envs.features import locate
 from vrail_pl.envs.task import States
@@ -80,7 +80,7 @@ class BiLevelLoop(pl.LightningModule):
         states = refit.take_states()
         if self.estimator is None:
             return CycleReport(states, {})
-        values = states.allowed(self.agent.q_values(states)).max(axis=1)
+        values = agent_values(self.agent, states)
         if not np.isfinite(values).all():
             raise TrainingError("The agent's values are no longer finite.")
         if self.settings.fit_value == "shaped":

@@ -35,6 +35,10 @@ class Agent(Protocol):
         """
 
 
+def agent_values(agent: Agent, states: States) -> np.ndarray:
+    return states.allowed(agent.q_values(states)).max(axis=1)
+
+
 def greedy_actions(agent: Agent, states: States) -> np.ndarray:
     return states.allowed(agent.q_values(states)).argmax(axis=1)
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
-from vrail_pl.agents.protocol import Agent
-from vrail_pl.envs.task import States
+from vrail_pl.agents.protocol import Agent, agent_values
 from vrail_pl.evaluation import Returns
 from vrail_pl.explain.trajectories import Trajectory
 from vrail_pl.regression import r_squared
@@ -44,10 +43,6 @@ class Quality(NamedTuple):
                 f"{self.returns:.2f}). It shows what the agent expects, not what it gets."
             )
         return found
-
-
-def agent_values(agent: Agent, states: States) -> np.ndarray:
-    return states.allowed(agent.q_values(states)).max(axis=1)
 
 
 def returns_r2(

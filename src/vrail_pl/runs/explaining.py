@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vrail_pl.agents.protocol import agent_values
 from vrail_pl.callbacks.effects import EffectHistory
 from vrail_pl.errors import InputError
 from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator, borrowed_global_generators
@@ -15,7 +16,7 @@ from vrail_pl.explain import trajectories
 from vrail_pl.explain.explanation import Explanation
 from vrail_pl.explain.history import History
 from vrail_pl.explain.pooling import pool
-from vrail_pl.explain.quality import Quality, agent_values, learning_doubt, returns_r2
+from vrail_pl.explain.quality import Quality, learning_doubt, returns_r2
 from vrail_pl.explain.reference import visited_slots
 from vrail_pl.explain.refitting import cross_validate
 from vrail_pl.explain.story import Story
