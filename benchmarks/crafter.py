@@ -17,10 +17,10 @@ import gymnasium as gym
 import numpy as np
 
 from vrail_pl import fit
-from vrail_pl.envs.features import column_names
+from vrail_pl._utils.files import write_atomically
 from vrail_pl.envs.making import episode_seed
-from vrail_pl.evaluation import Returns
-from vrail_pl.files import write_atomically
+from vrail_pl.features.feature import column_names
+from vrail_pl.training.evaluation import Returns
 
 POTENTIALS = {
     "dqn": {"form": "none"},

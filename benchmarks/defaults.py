@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import gymnasium as gym
 
 from vrail_pl import fit
-from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator
+from vrail_pl.training.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator
 
 # The return to reach, and the episodes to measure it on where there is no exact answer.
 TARGETS = {

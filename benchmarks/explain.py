@@ -113,7 +113,7 @@ def exact_linear_effect(run):
     with closing(evaluator.env):
         optimal = evaluator.table.optimal_q(run.agent.gamma).max(axis=1)
         by_state = dict(zip(map(tuple, evaluator.table_states.values), optimal, strict=True))
-    visited = run.replay.ring.values[visited_slots(run.replay)]
+    visited = run.replay.values(visited_slots(run.replay))
     targets = np.array([by_state[tuple(state)] for state in visited])
     best = fit_polynomial(run.task.features, "linear", visited, targets, ridge=1e-9)
     return Decomposition(best, run.attribution.reference).effects().as_dict()[IN_TAXI]

@@ -8,7 +8,7 @@ Each study keeps its finished runs in OUT, so the command can be stopped and run
 import sys
 from pathlib import Path
 
-from vrail_pl.runs.config import read_layers
+from vrail_pl.config.loading import read_layers
 from vrail_pl.study import comparison, statistics
 from vrail_pl.study.running import run_study
 from vrail_pl.study.terminal import print_tables

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from vrail_pl import fit, references
-from vrail_pl.runs.config import flattened, read_layers
+from vrail_pl import fit
+from vrail_pl.config import references
+from vrail_pl.config.loading import flattened, read_layers
 
 TESTS = Path(__file__).parent
 TOYS = TESTS / "toy_envs.py"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from vrail_pl import references
+from vrail_pl.config import references
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]

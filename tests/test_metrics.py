@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from vrail_pl.metrics import MovingAverage, ThresholdCrossings
+from vrail_pl.training.metrics import MovingAverage, ThresholdCrossings
 
 
 def test_the_average_is_of_what_there_is_until_the_window_fills():

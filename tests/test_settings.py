@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from vrail_pl import InputError
-from vrail_pl.runs.config import as_plain, flattened, resolve_config
-from vrail_pl.settings import Config
+from vrail_pl.config.loading import as_plain, flattened, resolve_config
+from vrail_pl.config.settings import Config
 
 
 def test_every_setting_is_documented():

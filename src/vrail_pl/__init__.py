@@ -4,23 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from vrail_pl._utils.errors import InputError as InputError
     from vrail_pl.agents.dqn import DQNAgent as DQNAgent
     from vrail_pl.agents.tabular import TabularAgent as TabularAgent
-    from vrail_pl.envs.features import Feature as Feature
-    from vrail_pl.errors import InputError as InputError
     from vrail_pl.estimators.estimator import PotentialEstimator as PotentialEstimator
-    from vrail_pl.loop import BiLevelLoop as BiLevelLoop
+    from vrail_pl.features.feature import Feature as Feature
     from vrail_pl.replay.datamodule import ReplayDataModule as ReplayDataModule
     from vrail_pl.runs.fitting import fit as fit
     from vrail_pl.runs.run import load_run as load_run
     from vrail_pl.shaping.potential import Potential as Potential
     from vrail_pl.shaping.wrapper import ShapedReward as ShapedReward
+    from vrail_pl.training.loop import BiLevelLoop as BiLevelLoop
 
 _HOMES = {
-    "BiLevelLoop": "loop",
+    "BiLevelLoop": "training.loop",
     "DQNAgent": "agents.dqn",
-    "Feature": "envs.features",
-    "InputError": "errors",
+    "Feature": "features.feature",
+    "InputError": "_utils.errors",
     "Potential": "shaping.potential",
     "PotentialEstimator": "estimators.estimator",
     "ReplayDataModule": "replay.datamodule",

@@ -4,8 +4,8 @@ from gymnasium.utils.env_checker import check_env
 
 from vrail_pl.envs.describing import describe
 from vrail_pl.envs.exact import transition_table
-from vrail_pl.envs.features import column_names
 from vrail_pl.envs.making import time_limit
+from vrail_pl.features.feature import column_names
 
 SOUTH, NORTH, EAST, WEST, PICK_UP, DROP_OFF = range(6)
 RED, GREEN, YELLOW, BLUE = range(4)

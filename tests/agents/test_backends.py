@@ -8,8 +8,8 @@ from torch import nn
 from training import Corridor, modules, play, weights
 
 from vrail_pl import InputError
-from vrail_pl.agents.backend import AutogradBackend
-from vrail_pl.agents.compiled.backend import CompiledBackend
+from vrail_pl.agents.backends.autograd import AutogradBackend
+from vrail_pl.agents.backends.compiled.backend import CompiledBackend
 from vrail_pl.agents.protocol import greedy_actions, greedy_policy
 
 # Random actions, so that a tie broken differently cannot send the two down different paths.

@@ -6,10 +6,11 @@ from torch import nn
 from training import Corridor, Treadmill, corridor_values, modules, play, quiet_trainer, weights
 
 from vrail_pl import InputError, Potential
+from vrail_pl._utils.errors import TrainingError
 from vrail_pl.agents import schedules
 from vrail_pl.agents.protocol import greedy_actions
-from vrail_pl.errors import TrainingError
-from vrail_pl.settings import AgentSettings, Config
+from vrail_pl.config.agent import AgentSettings
+from vrail_pl.config.settings import Config
 
 QUICK = {"gamma": 0.9, "target_sync_steps": 20, "learning_rate_half_life_steps": 1000}
 

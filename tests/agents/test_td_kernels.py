@@ -4,9 +4,9 @@ import torch
 from training import Corridor
 
 from vrail_pl import Potential, ReplayDataModule
+from vrail_pl._utils.jit import handle
 from vrail_pl.agents import td_kernels
-from vrail_pl.jit import handle
-from vrail_pl.settings import AgentSettings
+from vrail_pl.config.agent import AgentSettings
 
 PHI = np.array([1.0, 2.0, 4.0, 8.0])
 

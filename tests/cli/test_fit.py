@@ -5,7 +5,7 @@ import sys
 import pytest
 from running import QUICK_FLAGS, TOYS, outcome
 
-from vrail_pl.runs.yaml_text import parse_yaml
+from vrail_pl.config.yaml_text import parse_yaml
 
 MISTAKES = {
     "": "Give --env or --config",

@@ -3,7 +3,7 @@ import pytest
 from gymnasium import spaces
 
 from vrail_pl import InputError
-from vrail_pl.envs.actions import Actions
+from vrail_pl.features.actions import Actions
 
 PAIR = spaces.MultiDiscrete([2, 3], start=[1, -1])
 NESTED = spaces.Dict(move=spaces.Discrete(2), use=spaces.Tuple([spaces.Discrete(1), PAIR]))

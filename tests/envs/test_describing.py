@@ -8,8 +8,8 @@ from toy_envs import Gates, Sampled
 
 from vrail_pl import InputError
 from vrail_pl.envs.describing import describe
-from vrail_pl.envs.features import column_names
-from vrail_pl.envs.reading import Reader
+from vrail_pl.features.feature import column_names
+from vrail_pl.features.reading import Reader
 
 CARTPOLE = ["cart_position", "cart_velocity", "pole_angle", "pole_angular_velocity"]
 ARM = spaces.Dict(

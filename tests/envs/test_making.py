@@ -3,9 +3,9 @@ import pytest
 import toy_envs
 
 from vrail_pl import InputError
+from vrail_pl.config.env import EnvSettings, FeatureSettings
 from vrail_pl.envs.describing import open_task
 from vrail_pl.envs.making import DEFAULT_TIME_LIMIT, episode_seed, make_env, time_limit
-from vrail_pl.settings import EnvSettings, FeatureSettings
 
 
 def wrapper(name, **arguments):

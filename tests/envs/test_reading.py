@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from toy_envs import Sampled
 
 from vrail_pl import InputError
-from vrail_pl.envs import features
 from vrail_pl.envs.describing import describe
-from vrail_pl.envs.reading import Reader
+from vrail_pl.features import feature as features
+from vrail_pl.features.reading import Reader
 
 shapes = st.sampled_from([(1,), (3,), (2, 2)])
 sizes, starts = st.integers(1, 5), st.integers(-3, 3)

@@ -11,8 +11,8 @@ from gymnasium import spaces
 from running import QUICK_FLAGS, TESTS, TOYS, quick_fit
 from toy_envs import Sampled
 
-from vrail_pl import InputError, TabularAgent, load_run, references
-from vrail_pl.explain.trajectories import replayed
+from vrail_pl import InputError, TabularAgent, load_run
+from vrail_pl.config import references
 from vrail_pl.runs.explaining import explain_run
 
 benchmark = references.import_module(str(TESTS.parent / "benchmarks" / "explain.py"))
@@ -170,6 +170,6 @@ def test_replayed_episodes_are_whole_after_the_replay_wraps(tmp_path):
     run = quick_fit(tmp_path, f"{TOYS}:Drifting", steps=333, data={"capacity": 150})
     with (tmp_path / "episodes.csv").open() as file:
         lengths = [int(row["length"]) for row in csv.DictReader(file)]
-    found = [len(episode.rewards) for episode in replayed(run.replay, 1000)]
+    found = [len(episode.rewards) for episode in run.replay.trajectories(1000)]
     assert len(found) > 1
     assert found == lengths[-len(found) :]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vrail_pl.report.text import csv_text, printable, shortened
+from vrail_pl._utils.text import csv_text, printable, shortened
 
 
 @pytest.mark.parametrize("formula", ["=1+1", "+1", "-1", "@SUM(A1)", "  =1"])

@@ -13,8 +13,8 @@ import torch
 from running import QUICK_FLAGS, TOYS, files_in, kills, outcome, quick_fit
 
 from vrail_pl import InputError, fit, load_run
-from vrail_pl.errors import TrainingError
-from vrail_pl.files import replacing
+from vrail_pl._utils.errors import TrainingError
+from vrail_pl._utils.files import replacing
 from vrail_pl.runs.checkpoints import read_checkpoint
 
 NOBODY = 65534

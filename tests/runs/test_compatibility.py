@@ -8,7 +8,7 @@ import pytest
 from running import TESTS
 
 from vrail_pl import InputError, Potential, fit, load_run
-from vrail_pl.loop import FORMAT_VERSION
+from vrail_pl.training.loop import FORMAT_VERSION
 
 FIXTURES = TESTS / "fixtures"
 FOLDERS = sorted(path.parent for path in FIXTURES.glob("version_*/*/last.ckpt"))

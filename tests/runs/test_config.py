@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vrail_pl import InputError
-from vrail_pl.arguments import from_plain, to_plain
-from vrail_pl.runs.config import dump_yaml, read_tree, resolve_config, shipped_names
-from vrail_pl.runs.trust import require_trust
-from vrail_pl.runs.yaml_text import format_yaml, parse_yaml
+from vrail_pl.config.arguments import from_plain, to_plain
+from vrail_pl.config.loading import dump_yaml, read_tree, resolve_config, shipped_names
+from vrail_pl.config.trust import require_trust
+from vrail_pl.config.yaml_text import format_yaml, parse_yaml
 
 
 def config_of(text, path, **saving):

@@ -12,7 +12,8 @@ import pytest
 import toy_envs
 from running import QUICK_FLAGS, TOYS, outcome, quick_fit
 
-from vrail_pl import InputError, fit, load_run, references
+from vrail_pl import InputError, fit, load_run
+from vrail_pl.config import references
 from vrail_pl.runs.checkpoints import read_checkpoint, write_checkpoint
 
 REGISTERING = "\ngym.register('Mine-v0', __name__ + ':Matching')\n"

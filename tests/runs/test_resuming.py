@@ -10,7 +10,7 @@ import toy_envs
 from running import QUICK, QUICK_FLAGS, files_in, kills, outcome, quick_fit
 
 from vrail_pl import InputError, Potential, fit
-from vrail_pl.errors import Interrupted
+from vrail_pl._utils.errors import Interrupted
 
 TAXI = {"id": "Taxi-v4", "max_episode_steps": 20}
 SETUPS = {

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vrail_pl import Feature, InputError, Potential
-from vrail_pl.envs.features import Source
+from vrail_pl.features.feature import Source
 from vrail_pl.shaping import potential_file
 from vrail_pl.shaping.formula import shaped_reward
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from vrail_pl.runs.config import resolve_config
+from vrail_pl.config.loading import resolve_config
 from vrail_pl.study import manifest
 
 ENV = '''

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from vrail_pl import InputError
-from vrail_pl.averages import moving_average
+from vrail_pl._utils.averages import moving_average
 from vrail_pl.study.curves import Curves
 from vrail_pl.study.report import study_page
 from vrail_pl.study.results import Study

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 
 from vrail_pl.agents.networks import Dueling, Inputs
-from vrail_pl.envs.task import States
-from vrail_pl.regression import ridge
+from vrail_pl.estimators.ridge import ridge
+from vrail_pl.features.task import States
 
 _CHUNK = 256
 _RIDGE = 1e-4

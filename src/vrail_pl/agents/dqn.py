@@ -6,25 +6,24 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-import pytorch_lightning as pl
 import torch
 from torch import nn
 
-from vrail_pl import references
+from vrail_pl._utils.errors import InputError, TrainingError
 from vrail_pl.agents import schedules
 from vrail_pl.agents.absorbing import absorb, chunks
-from vrail_pl.agents.backend import AutogradBackend, Backend, Parts
-from vrail_pl.agents.compiled.backend import CompiledBackend, can_compile, compiled_policy
-from vrail_pl.agents.compiled.packing import is_packable
+from vrail_pl.agents.backends.autograd import AutogradBackend, Backend, Parts
+from vrail_pl.agents.backends.compiled.backend import CompiledBackend, can_compile, compiled_policy
+from vrail_pl.agents.backends.compiled.packing import is_packable
+from vrail_pl.agents.module import AgentModule
 from vrail_pl.agents.networks import Inputs, default_network
 from vrail_pl.agents.td_kernels import new_learning
-from vrail_pl.envs.reading import Reader
-from vrail_pl.envs.task import States, Task
-from vrail_pl.errors import InputError, TrainingError
+from vrail_pl.config import references
+from vrail_pl.config.agent import GUIDANCE_NEEDS_FROZEN, AgentSettings
+from vrail_pl.features.reading import Reader
+from vrail_pl.features.task import States, Task
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.collector import Collector
-from vrail_pl.replay.datamodule import Refit
-from vrail_pl.settings import GUIDANCE_NEEDS_FROZEN, AgentSettings
 from vrail_pl.shaping.potential import PotentialFunction
 
 # Before any reward is seen, values still rank the actions but are zero in replay's float32. A
@@ -32,7 +31,7 @@ from vrail_pl.shaping.potential import PotentialFunction
 _NO_UNIT = 1e-100
 
 
-class DQNAgent(pl.LightningModule):
+class DQNAgent(AgentModule):
     """`settings` are those of a config's `agent` group.
 
     `network` may be a module, or a function that makes one from the task. `optimizer` makes an
@@ -52,7 +51,6 @@ class DQNAgent(pl.LightningModule):
         **settings: Any,
     ) -> None:
         super().__init__()
-        self.automatic_optimization = False
         self.task, self.settings = task, AgentSettings.checked(settings)
         self.gamma = self.settings.gamma
         self.potential: PotentialFunction | None = None
@@ -73,19 +71,6 @@ class DQNAgent(pl.LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.optimizer
-
-    def training_step(self, batch: Collector | Refit, batch_idx: int) -> None:
-        if isinstance(batch, Refit):
-            batch.skip()
-            return
-        first = len(batch.episodes)
-        report = self.play(batch)
-        returns = [episode.total_reward for episode in batch.episodes[first:]]
-        for name, numbers in ("return", returns), ("loss", [report["loss"]] * ("loss" in report)):
-            if numbers:
-                self.log(name, float(np.mean(numbers)), on_step=False, on_epoch=True, batch_size=1)
-        optimizer: Any = self.optimizers()
-        optimizer.step()  # With no gradients this only advances global_step.
 
     def play(self, collector: Collector) -> dict[str, float]:
         settings, progress = self.settings, collector.progress

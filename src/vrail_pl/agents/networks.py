@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from vrail_pl.envs.features import category_counts, encode, locate, measure_scaling
-from vrail_pl.envs.task import States, Task
-from vrail_pl.errors import InputError
+from vrail_pl._utils.errors import InputError
+from vrail_pl.features.feature import category_counts, encode, locate, measure_scaling
+from vrail_pl.features.task import States, Task
 
 MAX_PARAMETERS = 100_000_000
 

@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from vrail_pl.envs.reading import Reader
-from vrail_pl.envs.task import States, Task
+from vrail_pl.features.reading import Reader
+from vrail_pl.features.task import States, Task
 from vrail_pl.replay.collector import Collector
 from vrail_pl.shaping.potential import PotentialFunction
 

@@ -1,6 +1,6 @@
 """Settings that change as a run goes on. None depends on the budget, so a run can be extended."""
 
-from vrail_pl.settings import AgentSettings
+from vrail_pl.config.agent import AgentSettings
 
 DEFAULT_TARGET_SYNC_STEPS = 200
 

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from vrail_pl._utils.errors import InputError
 from vrail_pl.agents import schedules
-from vrail_pl.envs.features import category_counts
-from vrail_pl.envs.task import States, Task
-from vrail_pl.errors import InputError
+from vrail_pl.config.agent import AgentSettings
+from vrail_pl.features.feature import category_counts
+from vrail_pl.features.task import States, Task
 from vrail_pl.replay.collector import Collector
-from vrail_pl.settings import AgentSettings
 from vrail_pl.shaping.formula import shaped_reward
 from vrail_pl.shaping.potential import PotentialFunction
 

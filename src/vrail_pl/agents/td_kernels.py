@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vrail_pl.errors import InputError
-from vrail_pl.jit import kernel, pointer, subroutine
+from vrail_pl._utils.errors import InputError
+from vrail_pl._utils.jit import kernel, pointer, subroutine
+from vrail_pl.config.agent import AgentSettings
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.buffer_kernels import LEFT, NEWEST, SIZE, TERMINAL, Ring, following
-from vrail_pl.settings import AgentSettings
 from vrail_pl.shaping.formula import shaped_reward
 
 DEFAULT_NOVELTY = 30.0

@@ -4,11 +4,12 @@ from typing import Any
 
 import pytorch_lightning as pl
 
-from vrail_pl.loop import BiLevelLoop, CycleReport, RolloutReport
+from vrail_pl._utils.lightning import Callback
 from vrail_pl.replay.datamodule import ReplayDataModule
+from vrail_pl.training.loop import BiLevelLoop, CycleReport, RolloutReport
 
 
-class LoopCallback(pl.Callback):
+class LoopCallback(Callback):
     trainer: pl.Trainer
     loop: BiLevelLoop
     data: ReplayDataModule

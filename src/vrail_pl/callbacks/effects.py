@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from vrail_pl.callbacks.optional import OptionalCallback, dispensable
-from vrail_pl.envs.features import locate
 from vrail_pl.explain.anova import Decomposition
 from vrail_pl.explain.history import History
 from vrail_pl.explain.reference import Reference
-from vrail_pl.loop import CycleReport
+from vrail_pl.features.feature import locate
+from vrail_pl.training.loop import CycleReport
 
 
 class EffectHistory(OptionalCallback):

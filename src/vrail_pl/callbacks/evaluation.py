@@ -7,11 +7,11 @@ from typing import Any
 import pytorch_lightning as pl
 
 from vrail_pl.callbacks.base import LoopCallback
+from vrail_pl.config.settings import EvaluationSettings
 from vrail_pl.envs.making import make_env
-from vrail_pl.evaluation import Evaluator
-from vrail_pl.loop import CycleReport, RolloutReport
-from vrail_pl.settings import EvaluationSettings
 from vrail_pl.shaping.potential import Potential
+from vrail_pl.training.evaluation import Evaluator
+from vrail_pl.training.loop import CycleReport, RolloutReport
 
 PASSES_TO_SOLVE = 3
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from vrail_pl._utils.text import one_line, printable
 from vrail_pl.callbacks.base import LoopCallback
-from vrail_pl.report.text import one_line, printable
 
 
 class OptionalCallback(LoopCallback):

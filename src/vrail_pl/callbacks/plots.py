@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from matplotlib.figure import Figure
 
+from vrail_pl._utils.files import write_atomically
 from vrail_pl.callbacks.budget import Budget
 from vrail_pl.callbacks.effects import EffectHistory
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
@@ -14,11 +15,10 @@ from vrail_pl.callbacks.optional import OptionalCallback, dispensable
 from vrail_pl.explain.attribution import Attribution
 from vrail_pl.explain.effects import Effects
 from vrail_pl.explain.reference import visited_slots
-from vrail_pl.files import write_atomically
-from vrail_pl.loop import CycleReport
 from vrail_pl.report import plots
 from vrail_pl.report.figures import png
 from vrail_pl.shaping.potential import Potential
+from vrail_pl.training.loop import CycleReport
 
 
 class Audience(Protocol):
@@ -83,7 +83,7 @@ class Plots(OptionalCallback):
     def _draw_effects(self, potential: Potential | None) -> None:
         task, buffer = self.data.task, self.data.buffer
         function = potential.over(task.features) if potential else self.loop.potential_function()
-        visited = buffer.ring.values[visited_slots(buffer)]
+        visited = buffer.values(visited_slots(buffer))
         effects = Attribution(function, task, visited).effects()
         self._save("effects", plots.effects_plot(effects))
         if effects.is_pair.any():

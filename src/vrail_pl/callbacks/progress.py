@@ -9,8 +9,8 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from vrail_pl.callbacks.base import LoopCallback
 from vrail_pl.callbacks.budget import Budget
-from vrail_pl.loop import CycleReport, RolloutReport
 from vrail_pl.replay.datamodule import Refit
+from vrail_pl.training.loop import CycleReport, RolloutReport
 
 _SECONDS_BETWEEN_LINES = 5.0
 # Episodes shorten or lengthen as the agent learns, so only the latest pace predicts the rest.

@@ -14,12 +14,12 @@ from vrail_pl.callbacks import wandb_session
 from vrail_pl.callbacks.effects import EffectHistory
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
 from vrail_pl.callbacks.optional import OptionalCallback, dispensable, say
-from vrail_pl.envs.features import column_names
+from vrail_pl.config.wandb import WandbSettings
 from vrail_pl.explain.effects import Effects
-from vrail_pl.loop import CycleReport, RolloutReport
+from vrail_pl.features.feature import column_names
 from vrail_pl.report.tables import EffectRow, effect_rows
-from vrail_pl.settings import WandbSettings
 from vrail_pl.shaping.potential import Potential
+from vrail_pl.training.loop import CycleReport, RolloutReport
 
 MOST_ROWS_A_ROLLOUT = 10
 MOST_NAMED_WEIGHTS = 256

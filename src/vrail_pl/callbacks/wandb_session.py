@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from vrail_pl._utils.errors import InputError
+from vrail_pl._utils.text import one_line
 from vrail_pl.callbacks.optional import say
-from vrail_pl.errors import InputError
-from vrail_pl.report.text import one_line
-from vrail_pl.settings import WandbSettings
+from vrail_pl.config.wandb import WandbSettings
 
 NO_CREDENTIALS = "W&B has no credentials. Run `wandb login`, or set WANDB_API_KEY."
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from pkgutil import iter_modules
 
+from vrail_pl._utils.errors import InputError
 from vrail_pl.cli._overrides import parse_overrides, split_dotted
-from vrail_pl.errors import InputError
 
 # Each public module here is a command, with `add_arguments(parser)` and `run(arguments)`.
 # Its docstring is its help.

@@ -3,8 +3,8 @@
 import sys
 import traceback
 
-from vrail_pl.errors import InputError, Interrupted, TrainingError, users_frames
-from vrail_pl.report.text import printable
+from vrail_pl._utils.errors import InputError, Interrupted, TrainingError, users_frames
+from vrail_pl._utils.text import printable
 
 
 def report(error: BaseException) -> int:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from vrail_pl.errors import InputError
+from vrail_pl._utils.errors import InputError
 
 # Taken as typed, even where YAML would see a number or a mapping.
 _TEXT = ("env.id", "potential.file", "wandb.")
@@ -23,7 +23,7 @@ def split_dotted(words: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def parse_overrides(words: Sequence[str]) -> dict[str, Any]:
-    from vrail_pl.runs.yaml_text import parse_yaml
+    from vrail_pl.config.yaml_text import parse_yaml
 
     overrides = {}
     remaining = iter(words)

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from vrail_pl.report.text import printable
+from vrail_pl._utils.text import printable
 from vrail_pl.runs.folder import SUMMARY
 
 

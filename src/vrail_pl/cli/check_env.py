@@ -14,8 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from vrail_pl.cli._results import print_table
+    from vrail_pl.config.loading import resolve_config
     from vrail_pl.envs.checking import check_env
-    from vrail_pl.runs.config import resolve_config
     from vrail_pl.runs.potentials import check_potential
 
     config = resolve_config(arguments.config, {"env": arguments.env}, arguments.overrides)

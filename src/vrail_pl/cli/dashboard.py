@@ -3,7 +3,7 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from vrail_pl.errors import InputError
+from vrail_pl._utils.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,15 +20,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from vrail_pl.runs.config import resolve_config
+    from vrail_pl.config.loading import resolve_config
 
     config = resolve_config(arguments.config)
 
     import wandb
 
+    from vrail_pl._utils.text import one_line
     from vrail_pl.callbacks import wandb_session
     from vrail_pl.report.dashboard import build_dashboard
-    from vrail_pl.report.text import one_line
 
     if not wandb_session.has_credentials():
         raise InputError(wandb_session.NO_CREDENTIALS)

@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from pathlib import Path
 
-from vrail_pl.errors import InputError
-from vrail_pl.importing import quick_imports
+from vrail_pl._utils.errors import InputError
+from vrail_pl._utils.importing import quick_imports
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,9 +32,9 @@ def run(arguments: Namespace) -> None:
         raise InputError(f"Unknown argument --{stray[0]}. See vrail-pl evaluate --help.")
     with quick_imports():
         from vrail_pl.cli._results import describe_returns, print_table
-        from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE
         from vrail_pl.runs.filming import write_gif
         from vrail_pl.runs.run import load_run
+        from vrail_pl.training.evaluation import FIRST_HELD_OUT_EPISODE
 
     named = arguments.overrides | ({"env": arguments.env} if arguments.env else {})
     trained = load_run(arguments.run, best=arguments.best, trust_code=arguments.trust_code, **named)

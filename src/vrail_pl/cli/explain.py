@@ -4,8 +4,8 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from vrail_pl.errors import InputError
-from vrail_pl.importing import quick_imports
+from vrail_pl._utils.errors import InputError
+from vrail_pl._utils.importing import quick_imports
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,9 +25,9 @@ def run(arguments: Namespace) -> None:
     with quick_imports():
         from rich.console import Console
 
+        from vrail_pl._utils.text import printable
         from vrail_pl.report.explanation import CSV, PAGE, write_explanation
         from vrail_pl.report.terminal import print_explanation
-        from vrail_pl.report.text import printable
         from vrail_pl.runs.explaining import explain_run, explain_study
         from vrail_pl.runs.run import Run, load_run
 

@@ -4,7 +4,7 @@ import io
 import sys
 from argparse import ArgumentParser, Namespace
 
-from vrail_pl.importing import quick_imports
+from vrail_pl._utils.importing import quick_imports
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,9 +33,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from vrail_pl.cli._results import print_results
-    from vrail_pl.runs.config import dump_yaml, read_layers
+    from vrail_pl.config.loading import dump_yaml, read_layers
+    from vrail_pl.config.yaml_text import parse_yaml
     from vrail_pl.runs.fitting import plan, train_in_folder
-    from vrail_pl.runs.yaml_text import parse_yaml
 
     flags = {name: value for name, value in vars(arguments).items() if value is not None}
     settings = {

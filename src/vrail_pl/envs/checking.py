@@ -9,7 +9,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from vrail_pl import references
+from vrail_pl._utils.errors import listing
+from vrail_pl.config import references
+from vrail_pl.config.env import EnvSettings, FeatureSettings
 from vrail_pl.envs.describing import open_task
 from vrail_pl.envs.exact import transition_table
 from vrail_pl.envs.making import (
@@ -20,10 +22,8 @@ from vrail_pl.envs.making import (
     reset,
     time_limit,
 )
-from vrail_pl.envs.reading import Reader
-from vrail_pl.envs.task import Task
-from vrail_pl.errors import listing
-from vrail_pl.settings import EnvSettings, FeatureSettings
+from vrail_pl.features.reading import Reader
+from vrail_pl.features.task import Task
 
 _MOST_STEPS = 2000
 _MOST_SECONDS = 2.0

@@ -10,10 +10,13 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from vrail_pl import references
-from vrail_pl.envs import known
-from vrail_pl.envs.actions import Actions
-from vrail_pl.envs.features import (
+from vrail_pl._utils.errors import InputError, listing, located
+from vrail_pl.config import references
+from vrail_pl.config.env import EnvSettings, FeatureSettings
+from vrail_pl.envs.making import make_env, reset, try_out
+from vrail_pl.features import known
+from vrail_pl.features.actions import Actions
+from vrail_pl.features.feature import (
     FUNCTION,
     Feature,
     ObservationPath,
@@ -23,10 +26,7 @@ from vrail_pl.envs.features import (
     no_such_feature,
     select,
 )
-from vrail_pl.envs.making import make_env, reset, try_out
-from vrail_pl.envs.task import Image, Task
-from vrail_pl.errors import InputError, listing, located
-from vrail_pl.settings import EnvSettings, FeatureSettings
+from vrail_pl.features.task import Image, Task
 
 MAX_NESTING = 16
 _PATCHES_A_SIDE = 4

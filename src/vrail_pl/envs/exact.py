@@ -9,8 +9,8 @@ from gymnasium import wrappers
 from gymnasium.envs import toy_text
 
 from vrail_pl.envs.exact_kernels import finite_horizon_values
-from vrail_pl.envs.known import layers
 from vrail_pl.envs.making import DEFAULT_TIME_LIMIT, time_limit
+from vrail_pl.features.known import layers
 
 _FAITHFUL_ENVS = (toy_text.TaxiEnv, toy_text.FrozenLakeEnv, toy_text.CliffWalkingEnv)
 _FAITHFUL_WRAPPERS = (

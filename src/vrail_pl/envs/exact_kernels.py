@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vrail_pl.jit import kernel
+from vrail_pl._utils.jit import kernel
 
 
 @kernel

@@ -7,12 +7,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from vrail_pl import references
-from vrail_pl.arguments import from_plain
-from vrail_pl.envs.actions import Actions
-from vrail_pl.envs.known import layers
-from vrail_pl.errors import InputError, located
-from vrail_pl.settings import Component, EnvSettings
+from vrail_pl._utils.errors import InputError, located
+from vrail_pl.config import references
+from vrail_pl.config.arguments import from_plain
+from vrail_pl.config.env import EnvSettings
+from vrail_pl.config.fields import Component
+from vrail_pl.features.actions import Actions
+from vrail_pl.features.known import layers
 
 DEFAULT_TIME_LIMIT = 10_000
 _LARGEST_REWARD = 1e30  # Replay holds float32.

@@ -6,22 +6,22 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import pytorch_lightning as pl
 import torch
 from torch import nn
 
-from vrail_pl import references
-from vrail_pl.clock import step_clock
-from vrail_pl.envs import features as named
-from vrail_pl.envs.features import Feature
-from vrail_pl.errors import InputError, TrainingError
+from vrail_pl._utils.averages import r_squared
+from vrail_pl._utils.clock import step_clock
+from vrail_pl._utils.errors import InputError, TrainingError
+from vrail_pl._utils.lightning import LightningModule
+from vrail_pl.config import references
+from vrail_pl.config.potential import EstimatorSettings
 from vrail_pl.estimators.forms import FORMS, Form
-from vrail_pl.regression import r_squared
-from vrail_pl.settings import EstimatorSettings
+from vrail_pl.features import feature as named
+from vrail_pl.features.feature import Feature
 from vrail_pl.shaping.potential import Potential, PotentialFunction, check_values
 
 
-class PotentialEstimator(pl.LightningModule):
+class PotentialEstimator(LightningModule):
     """Maps values [n, features] (a category's position, or an unscaled number) to Φ [n].
 
     A plain name among `features` is a continuous feature. `settings` are those of a config's

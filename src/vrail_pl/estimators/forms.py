@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from vrail_pl.envs.features import Feature, check_quadratic_size
-from vrail_pl.errors import InputError
-from vrail_pl.regression import ridge
+from vrail_pl._utils.errors import InputError
+from vrail_pl.estimators.ridge import ridge
+from vrail_pl.features.feature import Feature, check_quadratic_size
 
 # Ridge solves one equation for each weight or for each state, whichever are fewer.
 MAX_EQUATIONS = 8192

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from vrail_pl.envs.features import scaling_of
 from vrail_pl.explain.effects import NONE, Effects
 from vrail_pl.explain.reference import Reference
+from vrail_pl.features.feature import scaling_of
 from vrail_pl.shaping.potential import Potential
 
 _ENTRIES_AT_ONCE = 1 << 19

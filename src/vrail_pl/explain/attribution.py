@@ -6,12 +6,12 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from vrail_pl.envs.features import MAX_QUADRATIC_COLUMNS, Features, locate
-from vrail_pl.envs.task import Task
 from vrail_pl.explain.anova import Decomposition
 from vrail_pl.explain.effects import Effects
 from vrail_pl.explain.reference import Reference
 from vrail_pl.explain.refitting import fit_polynomial
+from vrail_pl.features.feature import MAX_QUADRATIC_COLUMNS, Features, locate
+from vrail_pl.features.task import Task
 from vrail_pl.shaping.potential import BoundPotential, Potential, PotentialFunction
 
 REMAINDER = "(remainder)"

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from vrail_pl.envs.features import Features, column_names, column_offsets
+from vrail_pl.features.feature import Features, column_names, column_offsets
 
 FEW_STATES = 5
 NONE = -1

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import rankdata
 
-from vrail_pl.averages import margin_of
-from vrail_pl.errors import InputError
+from vrail_pl._utils.averages import margin_of
+from vrail_pl._utils.errors import InputError
 from vrail_pl.explain.effects import Effects
 from vrail_pl.explain.explanation import Agreement, Explanation
 from vrail_pl.explain.quality import Quality

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
+from vrail_pl._utils.averages import r_squared
 from vrail_pl.agents.protocol import Agent, agent_values
-from vrail_pl.evaluation import Returns
 from vrail_pl.explain.trajectories import Trajectory
-from vrail_pl.regression import r_squared
 from vrail_pl.shaping.potential import PotentialFunction
+from vrail_pl.training.evaluation import Returns
 
 POOR_R2 = 0.5
 _MOST_TAIL_WEIGHT = 0.2

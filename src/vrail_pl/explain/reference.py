@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from vrail_pl.envs.features import Features, category_counts, column_offsets
+from vrail_pl.features.feature import Features, category_counts, column_offsets
 from vrail_pl.replay.buffer import ReplayBuffer
 
 _MOST_STATES = 50_000
@@ -14,7 +14,7 @@ _MOST_VALUES = 2_000_000
 
 def visited_slots(buffer: ReplayBuffer) -> np.ndarray:
     """A slot for each distinct state that the agent acted in, or a fixed sample of very many."""
-    most = min(_MOST_STATES, max(1000, _MOST_VALUES // buffer.ring.values.shape[1]))
+    most = min(_MOST_STATES, max(1000, _MOST_VALUES // len(buffer.reader.task.features)))
     return buffer.sample_slots(most, np.random.default_rng(0), distinct=True)
 
 

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl.averages import margin_of
-from vrail_pl.envs.features import Features
+from vrail_pl._utils.averages import margin_of, r_squared
 from vrail_pl.estimators.estimator import PotentialEstimator
 from vrail_pl.explain.anova import Decomposition
-from vrail_pl.regression import r_squared
+from vrail_pl.features.feature import Features
 from vrail_pl.shaping.potential import Potential
 
 FOLDS = 10

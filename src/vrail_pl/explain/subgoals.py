@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl.envs.features import Feature
 from vrail_pl.explain.attribution import Attribution
 from vrail_pl.explain.trajectories import Trajectory
+from vrail_pl.features.feature import Feature
 
 LEAST_SHARE = 0.1
 

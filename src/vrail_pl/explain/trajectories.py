@@ -1,53 +1,12 @@
 """Whole episodes as feature values, from the replay or played afresh."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl.envs.reading import Reader
-from vrail_pl.envs.task import States
-from vrail_pl.evaluation import Step
-from vrail_pl.replay.buffer import ReplayBuffer
-from vrail_pl.replay.buffer_kernels import LEFT, TERMINAL
-
-
-class Trajectory(NamedTuple):
-    values: np.ndarray  # [steps + 1, features]
-    actions: np.ndarray  # [steps]
-    rewards: np.ndarray  # [steps], unshaped
-    terminated: bool
-    last: States  # the final observation in full, for the agent to value
-
-
-def episode_numbers(buffer: ReplayBuffer) -> np.ndarray:
-    """A number [slots] that the states of one episode share."""
-    return np.cumsum(buffer.ring.frames["status"][: len(buffer)] != LEFT)
-
-
-def replayed(buffer: ReplayBuffer, most: int) -> list[Trajectory]:
-    """The latest episodes in the replay, oldest first."""
-    frames = buffer.ring.frames
-    slots = np.roll(np.arange(len(buffer)), -buffer.newest - 1)
-    bounds = [0, *(np.flatnonzero(frames["status"][slots] != LEFT) + 1)]
-    # The oldest may have lost its start, and the newest may have been cut off by the step cap.
-    if len(bounds) > 2 and len(buffer) == buffer.capacity:
-        del bounds[0]
-    if len(bounds) > 2 and frames["status"][buffer.newest] != TERMINAL:
-        del bounds[-1]
-    episodes = (slots[start:end] for start, end in pairwise(bounds[-most - 1 :]))
-    return [
-        Trajectory(
-            buffer.ring.values[episode],
-            frames["action"][episode[:-1]],
-            frames["reward"][episode[:-1]].astype(float),
-            bool(frames["status"][episode[-1]] == TERMINAL),
-            buffer.states(episode[-1:]),
-        )
-        for episode in episodes
-        if len(episode) > 1
-    ]
+from vrail_pl.features.reading import Reader
+from vrail_pl.features.task import States, Trajectory
+from vrail_pl.training.evaluation import Step
 
 
 def played(steps: Iterable[Step], reader: Reader) -> Trajectory:

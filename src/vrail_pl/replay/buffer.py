@@ -1,17 +1,18 @@
 """The replay buffer: each observation once, with its raw reward and current potential."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from vrail_pl.envs.features import category_counts
-from vrail_pl.envs.reading import Reader
-from vrail_pl.envs.task import States
-from vrail_pl.errors import InputError
-from vrail_pl.jit import bind, handle
+from vrail_pl._utils.errors import InputError
+from vrail_pl._utils.jit import bind, handle
+from vrail_pl.features.feature import category_counts
+from vrail_pl.features.reading import Reader
+from vrail_pl.features.task import States, Trajectory
 from vrail_pl.replay import buffer_kernels as kernels
-from vrail_pl.replay.buffer_kernels import FRAME, LEFT, NEWEST, SIZE, Ring
+from vrail_pl.replay.buffer_kernels import FRAME, LEFT, NEWEST, SIZE, TERMINAL, Ring
 from vrail_pl.shaping.formula import shaped_reward
 from vrail_pl.shaping.potential import PotentialFunction
 
@@ -46,6 +47,7 @@ class ReplayBuffer:
             incoming_values=reader.values,
             incoming_mask=reader.mask,
         )
+        self._rewards = self.ring.frames["reward"]
         self.handle = handle(self.ring)
         self._append = bind(kernels.append, (self.handle,), 0, 0.0, 0, 0.0)
 
@@ -83,6 +85,41 @@ class ReplayBuffer:
         """The slots of the states that the agent has acted in, oldest first."""
         slots = np.flatnonzero(self.ring.frames["status"][: len(self)] == LEFT)
         return np.roll(slots, -np.searchsorted(slots, self.newest))
+
+    def values(self, slots: np.ndarray) -> np.ndarray:
+        """The feature values [n, features] of `slots`, without their images and masks."""
+        return self.ring.values[slots]
+
+    def episode_numbers(self, slots: np.ndarray) -> np.ndarray:
+        """A number for each of `slots` that the states of one episode share."""
+        return np.cumsum(self.ring.frames["status"][: len(self)] != LEFT)[slots]
+
+    def trajectories(self, most: int) -> list[Trajectory]:
+        """The latest `most` episodes, oldest first."""
+        frames = self.ring.frames
+        slots = np.roll(np.arange(len(self)), -self.newest - 1)
+        bounds = [0, *(np.flatnonzero(frames["status"][slots] != LEFT) + 1)]
+        # The oldest may have lost its start, and the newest may not have ended.
+        if len(bounds) > 2 and len(self) == self.capacity:
+            del bounds[0]
+        if len(bounds) > 2 and frames["status"][self.newest] != TERMINAL:
+            del bounds[-1]
+        episodes = (slots[start:end] for start, end in pairwise(bounds[-most - 1 :]))
+        return [
+            Trajectory(
+                self.values(episode),
+                frames["action"][episode[:-1]],
+                frames["reward"][episode[:-1]].astype(float),
+                bool(frames["status"][episode[-1]] == TERMINAL),
+                self.states(episode[-1:]),
+            )
+            for episode in episodes
+            if len(episode) > 1
+        ]
+
+    def add_reward(self, slot: int, bonus: float) -> None:
+        """Add to the stored reward of the transition that leaves `slot`."""
+        self._rewards[slot] += bonus
 
     def typical_reward(self, gamma: float) -> float:
         """A size that is proportional to the rewards, or zero if nothing has been rewarded."""

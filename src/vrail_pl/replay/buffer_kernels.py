@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl.jit import kernel, subroutine
+from vrail_pl._utils.jit import kernel, subroutine
 
 # One record a slot, so that sampling a transition touches one or two cache lines.
 FRAME = np.dtype(

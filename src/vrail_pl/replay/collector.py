@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from vrail_pl.config.settings import DataSettings
 from vrail_pl.envs.making import checked_reward, episode_seed, mask_source, reset
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.buffer_kernels import OPEN, TERMINAL
-from vrail_pl.settings import DataSettings
 
 
 class Episode(NamedTuple):
@@ -142,4 +142,6 @@ class Collector:
             _, terminated, truncated = self._advance(action)
             if terminated or truncated:
                 return False
-        return np.array_equal(self.reader.values, self.buffer.ring.values[self.buffer.newest])
+        return np.array_equal(
+            self.reader.values, self.buffer.values(np.array([self.buffer.newest]))[0]
+        )

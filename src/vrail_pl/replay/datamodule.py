@@ -6,16 +6,17 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pytorch_lightning as pl
 import torch
 
-from vrail_pl import references
+from vrail_pl._utils.lightning import LightningDataModule
+from vrail_pl.config import references
+from vrail_pl.config.env import EnvSettings, FeatureSettings
+from vrail_pl.config.settings import DataSettings
 from vrail_pl.envs.describing import open_task
-from vrail_pl.envs.reading import Reader
-from vrail_pl.envs.task import States
+from vrail_pl.features.reading import Reader
+from vrail_pl.features.task import States
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.collector import Collector, Episode, Progress
-from vrail_pl.settings import DataSettings, EnvSettings, FeatureSettings
 
 
 class Refit:
@@ -35,7 +36,7 @@ class Refit:
         self._data.progress.rollouts_in_cycle = 0
 
 
-class ReplayDataModule(pl.LightningDataModule):
+class ReplayDataModule(LightningDataModule):
     """Owns the environment, the buffer and their checkpoint state. One epoch is one cycle.
 
     `env` is an id, `module:id`, `file.py:Class`, a factory, or a config's `env` group; `features`

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from vrail_pl.errors import InputError
+from vrail_pl._utils.errors import InputError
 
 PICTURES = ("effects", "interactions", "effects_by_cycle", "weights")
 

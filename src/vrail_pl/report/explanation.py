@@ -8,15 +8,15 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
+from vrail_pl._utils.files import write_atomically
+from vrail_pl._utils.text import csv_text, printable, shortened
 from vrail_pl.explain.effects import FEW_STATES, Effects
 from vrail_pl.explain.explanation import Explanation
 from vrail_pl.explain.story import Story
-from vrail_pl.files import write_atomically
 from vrail_pl.report import findings, plots
 from vrail_pl.report.figures import DIVERGING, png
 from vrail_pl.report.page import TEMPLATES, data_url, render_page
 from vrail_pl.report.tables import EffectRow, effect_rows
-from vrail_pl.report.text import csv_text, printable, shortened
 
 PAGE, CSV = "explanation.html", "effects.csv"
 _TABLE_ROWS = 100

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from matplotlib.figure import Figure
 
-from vrail_pl.envs.features import Feature, column_names
+from vrail_pl.features.feature import Feature, column_names
 from vrail_pl.report.figures import DIVERGING, FONT_SIZE, new_axes, plain, room_for
 
 MOST_COLUMNS = 36

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from vrail_pl.report.text import printable
+from vrail_pl._utils.text import printable
 
 TEMPLATES = Path(__file__).parent / "templates"
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from vrail_pl.averages import moving_average
-from vrail_pl.envs.features import column_names
+from vrail_pl._utils.averages import moving_average
 from vrail_pl.explain.effects import Effects
 from vrail_pl.explain.history import History
+from vrail_pl.features.feature import column_names
 from vrail_pl.report.bars import MOST_BARS, bar_plot
 from vrail_pl.report.figures import COLOURS, FONT_SIZE, GREY, new_axes, plain, room_for
 from vrail_pl.report.heatmap import Heatmap, heatmap_plot

@@ -4,10 +4,10 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from vrail_pl._utils.text import printable
 from vrail_pl.explain.explanation import Explanation
 from vrail_pl.report import findings
 from vrail_pl.report.tables import effect_rows
-from vrail_pl.report.text import printable
 
 _MAIN_EFFECTS, _PAIRS, _SUBGOALS = 6, 3, 3
 

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from vrail_pl import references
+from vrail_pl._utils.errors import InputError, located
 from vrail_pl.agents.dqn import DQNAgent
-from vrail_pl.arguments import from_plain
-from vrail_pl.envs.task import Task
-from vrail_pl.errors import InputError, located
+from vrail_pl.config import references
+from vrail_pl.config.arguments import from_plain
+from vrail_pl.config.schema import Schema
+from vrail_pl.config.settings import Config
 from vrail_pl.estimators.estimator import PotentialEstimator
-from vrail_pl.loop import BiLevelLoop
+from vrail_pl.features.task import Task
 from vrail_pl.replay.datamodule import ReplayDataModule
-from vrail_pl.schema import Schema
-from vrail_pl.settings import Config
 from vrail_pl.shaping.potential import Potential
+from vrail_pl.training.loop import BiLevelLoop
 
 
 def build_data(config: Config) -> ReplayDataModule:

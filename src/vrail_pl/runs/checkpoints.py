@@ -7,9 +7,9 @@ from zipfile import BadZipFile, ZipFile
 import torch
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from vrail_pl.errors import InputError
-from vrail_pl.files import check_format_version, replacing
-from vrail_pl.loop import FORMAT_VERSION
+from vrail_pl._utils.errors import InputError
+from vrail_pl._utils.files import check_format_version, replacing
+from vrail_pl.training.loop import FORMAT_VERSION
 
 Checkpoint = dict[str, Any]
 

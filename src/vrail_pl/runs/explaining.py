@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vrail_pl._utils.averages import r_squared
+from vrail_pl._utils.errors import InputError
+from vrail_pl._utils.text import one_line
 from vrail_pl.agents.protocol import agent_values
 from vrail_pl.callbacks.effects import EffectHistory
-from vrail_pl.errors import InputError
-from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator, borrowed_global_generators
 from vrail_pl.explain import trajectories
 from vrail_pl.explain.explanation import Explanation
 from vrail_pl.explain.history import History
@@ -22,12 +23,15 @@ from vrail_pl.explain.refitting import cross_validate
 from vrail_pl.explain.story import Story
 from vrail_pl.explain.subgoals import find_subgoals
 from vrail_pl.explain.trajectories import Trajectory
-from vrail_pl.regression import r_squared
 from vrail_pl.replay.collector import Episode
-from vrail_pl.report.text import one_line
 from vrail_pl.runs.filming import stills
 from vrail_pl.runs.folder import SUMMARY
 from vrail_pl.runs.run import Run
+from vrail_pl.training.evaluation import (
+    FIRST_HELD_OUT_EPISODE,
+    Evaluator,
+    borrowed_global_generators,
+)
 
 MOST_STORY_STATES = 100
 _REPLAYED_EPISODES = 400
@@ -54,7 +58,7 @@ def explain_run(run: Run, *, story: bool = True) -> Explanation:
             "Train with --potential.form linear or quadratic."
         )
     notes = _notes_on_potential(run)
-    recent = trajectories.replayed(replay, _REPLAYED_EPISODES)
+    recent = replay.trajectories(_REPLAYED_EPISODES)
     try:
         evaluator = run.evaluator()
     except InputError as error:
@@ -67,7 +71,7 @@ def explain_run(run: Run, *, story: bool = True) -> Explanation:
     slots = visited_slots(replay)
     states = replay.states(slots)
     values, potential = agent_values(run.agent, states), run.potential_function(states.values)
-    episodes = trajectories.episode_numbers(replay)[slots]
+    episodes = replay.episode_numbers(slots)
     held_out = cross_validate(
         attribution.decomposition, values, episodes, run.config.potential.ridge
     )
@@ -150,7 +154,7 @@ def _with_story(explanation: Explanation, run: Run) -> Explanation:
         reason = str(error) if isinstance(error, InputError) else one_line(error)
         is_known = any(reason in note for note in notes)
         notes = [*notes, f"The episode is the last of training, undrawn. {reason * (not is_known)}"]
-        [episode] = trajectories.replayed(run.replay, 1)
+        [episode] = run.replay.trajectories(1)
     story = Story.of(run.attribution, episode, run.agent.gamma, frames, MOST_STORY_STATES)
     return replace(explanation, story=story, notes=[note.strip() for note in notes])
 
@@ -167,7 +171,7 @@ def _notes_on_potential(run: Run) -> list[str]:
                 "and tied with the best. The agent is the last one."
             )
     if not run.attribution.is_exact:
-        reference = run.replay.ring.values[visited_slots(run.replay)]
+        reference = run.replay.values(visited_slots(run.replay))
         r2 = r_squared(run.attribution.polynomial(reference), run.potential_function(reference))
         notes.append(
             f"The form is a custom one. Effects are those of the nearest polynomial, which has R² "

@@ -9,11 +9,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from vrail_pl.errors import InputError
-from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator, Step, borrowed_global_generators
+from vrail_pl._utils.errors import InputError
+from vrail_pl._utils.files import replacing
 from vrail_pl.explain.trajectories import Trajectory, played
-from vrail_pl.files import replacing
 from vrail_pl.runs.run import Run
+from vrail_pl.training.evaluation import (
+    FIRST_HELD_OUT_EPISODE,
+    Evaluator,
+    Step,
+    borrowed_global_generators,
+)
 
 MAX_FRAMES = 1000
 _STILL_SIDE = 440

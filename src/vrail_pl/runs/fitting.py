@@ -7,16 +7,16 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vrail_pl._utils.errors import InputError, Interrupted
+from vrail_pl._utils.files import write_atomically
+from vrail_pl.config.loading import ConfigSource, dump_yaml, read_layers, read_tree, resolve_config
+from vrail_pl.config.settings import Config
+from vrail_pl.config.trust import require_trust
 from vrail_pl.envs.describing import open_task
-from vrail_pl.errors import InputError, Interrupted
-from vrail_pl.files import write_atomically
 from vrail_pl.runs import folder as names
-from vrail_pl.runs.config import ConfigSource, dump_yaml, read_layers, read_tree, resolve_config
 from vrail_pl.runs.potentials import check_potential
 from vrail_pl.runs.resuming import how_to_resume
 from vrail_pl.runs.signals import DeferredSignals
-from vrail_pl.runs.trust import require_trust
-from vrail_pl.settings import Config
 
 if TYPE_CHECKING:
     from vrail_pl.runs.run import Run
@@ -58,7 +58,7 @@ def plan(
     if out is None:
         raise InputError("--resume needs --out, the folder of the run to continue.")
     if (Path(out) / names.CONFIG).exists():
-        stored = read_tree(Path(out) / names.CONFIG)
+        stored = Config.migrated(read_tree(Path(out) / names.CONFIG))
         require_trust(stored, named, trust_code)
         return resolve_config(stored, named)
     # A run that was killed before it wrote anything starts over from the same command.

@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 
 from filelock import FileLock, Timeout
 
-from vrail_pl.errors import InputError
+from vrail_pl._utils.errors import InputError
 
 CONFIG = "config.yaml"
 EPISODES = "episodes.csv"

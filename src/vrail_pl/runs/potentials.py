@@ -1,8 +1,8 @@
 """The potential that a config asks for, held against the task before any work is done."""
 
-from vrail_pl.envs.features import check_quadratic_size, locate
-from vrail_pl.envs.task import Task
-from vrail_pl.settings import Config
+from vrail_pl.config.settings import Config
+from vrail_pl.features.feature import check_quadratic_size, locate
+from vrail_pl.features.task import Task
 from vrail_pl.shaping.potential import Potential
 
 

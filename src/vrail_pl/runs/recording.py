@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from vrail_pl._utils.errors import TrainingError
+from vrail_pl._utils.files import write_atomically
 from vrail_pl.callbacks.base import LoopCallback
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
-from vrail_pl.errors import TrainingError
-from vrail_pl.evaluation import FIRST_HELD_OUT_EPISODE
-from vrail_pl.files import write_atomically
+from vrail_pl.config.loading import as_plain
+from vrail_pl.config.settings import Config
 from vrail_pl.runs import folder as names
 from vrail_pl.runs.checkpoints import Checkpoint, write_checkpoint
-from vrail_pl.runs.config import as_plain
 from vrail_pl.runs.signals import DeferredSignals, StopRequested
-from vrail_pl.settings import Config
 from vrail_pl.shaping.potential import Potential
+from vrail_pl.training.evaluation import FIRST_HELD_OUT_EPISODE
 
 CONVERGENCE_EPISODES = 100
 _MOST_TIME_SAVING = 0.04

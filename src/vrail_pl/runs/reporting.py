@@ -10,9 +10,9 @@ from vrail_pl.callbacks.evaluation import GreedyEvaluation
 from vrail_pl.callbacks.plots import Plots
 from vrail_pl.callbacks.progress import ProgressDisplay
 from vrail_pl.callbacks.wandb import WandbLogging
-from vrail_pl.runs.config import as_plain
+from vrail_pl.config.loading import as_plain
+from vrail_pl.config.settings import Config
 from vrail_pl.runs.folder import PLOTS
-from vrail_pl.settings import Config
 
 
 def reporting_callbacks(

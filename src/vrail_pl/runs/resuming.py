@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
-from vrail_pl.envs.task import Task
-from vrail_pl.errors import InputError
-from vrail_pl.references import UNNAMED
-from vrail_pl.runs.config import CODE_KEYS, as_plain, flattened
-from vrail_pl.runs.trust import require_trust
-from vrail_pl.settings import Config
+from vrail_pl._utils.errors import InputError
+from vrail_pl.config.loading import CODE_KEYS, as_plain, flattened
+from vrail_pl.config.references import UNNAMED
+from vrail_pl.config.settings import Config
+from vrail_pl.config.trust import require_trust
+from vrail_pl.features.task import Task
 from vrail_pl.shaping.potential import Potential
 
 _FREE = ("cycles", "steps", "threads", "checkpoint_seconds", "plots", "wandb.", "trainer.")
@@ -71,8 +71,7 @@ def starts_over(config: Config, checkpoint: dict[str, Any]) -> bool:
 
 
 def _stored_config(checkpoint: dict[str, Any]) -> Config:
-    """A setting that is newer than the run had its default there."""
-    return Config.checked(json.loads(checkpoint["vrail"]["config"]))
+    return Config.checked(Config.migrated(json.loads(checkpoint["vrail"]["config"])))
 
 
 def _same(key: str, stored: Any, value: Any, header: dict[str, Any]) -> bool:

@@ -9,25 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from vrail_pl import references
+from vrail_pl._utils.errors import InputError
 from vrail_pl.agents.protocol import greedy_policy
+from vrail_pl.config import references
+from vrail_pl.config.loading import CODE_KEYS, Tree, flattened, merged, read_tree
+from vrail_pl.config.settings import Config
+from vrail_pl.config.trust import ENV_KEYS, MODEL_KEYS, require_trust
 from vrail_pl.envs.describing import describe
 from vrail_pl.envs.making import make_env
-from vrail_pl.envs.reading import Reader
-from vrail_pl.envs.task import Task
-from vrail_pl.errors import InputError
-from vrail_pl.evaluation import Evaluator
 from vrail_pl.explain.attribution import Account, Attribution
 from vrail_pl.explain.reference import visited_slots
+from vrail_pl.features.reading import Reader
+from vrail_pl.features.task import Task
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.runs import folder as names
 from vrail_pl.runs.building import build_loop
 from vrail_pl.runs.checkpoints import read_checkpoint
-from vrail_pl.runs.config import CODE_KEYS, Tree, flattened, merged, read_tree
 from vrail_pl.runs.masks import RememberedMasks
-from vrail_pl.runs.trust import ENV_KEYS, MODEL_KEYS, require_trust
-from vrail_pl.settings import Config
 from vrail_pl.shaping.potential import Potential, PotentialFunction
+from vrail_pl.training.evaluation import Evaluator
 
 
 def load_run(
@@ -56,7 +56,7 @@ class Run:
         self.folder = folder
         self.checkpoint = read_checkpoint(folder / (names.BEST if best else names.LAST))
         header = self.checkpoint["vrail"]
-        stored = json.loads(header["config"])
+        stored = Config.migrated(json.loads(header["config"]))
         self._trust = stored, named, trust_code
         require_trust(*self._trust, MODEL_KEYS)
         self.config = Config.checked(merged(stored, named))
@@ -113,7 +113,7 @@ class Run:
     @cached_property
     def attribution(self) -> Attribution:
         """The potential's parts, measured against the distinct states in the replay."""
-        visited = self.replay.ring.values[visited_slots(self.replay)]
+        visited = self.replay.values(visited_slots(self.replay))
         return Attribution(self.potential_function, self.task, visited)
 
     @cached_property

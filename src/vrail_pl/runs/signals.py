@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
 
-from vrail_pl.errors import Interrupted
+from vrail_pl._utils.errors import Interrupted
 
 
 class StopRequested(Exception):

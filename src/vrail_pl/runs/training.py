@@ -12,24 +12,25 @@ import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
-from vrail_pl import references
-from vrail_pl.arguments import from_plain
+from vrail_pl._utils.errors import InputError, TrainingError, located
+from vrail_pl._utils.files import write_atomically
 from vrail_pl.callbacks.budget import Budget
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
-from vrail_pl.errors import InputError, TrainingError, located
-from vrail_pl.evaluation import borrowed_global_generators
-from vrail_pl.files import write_atomically
+from vrail_pl.config import references
+from vrail_pl.config.arguments import from_plain
+from vrail_pl.config.fields import Component
+from vrail_pl.config.loading import dump_yaml
+from vrail_pl.config.settings import Config
 from vrail_pl.runs import folder as names
 from vrail_pl.runs.building import build_data, build_loop
 from vrail_pl.runs.checkpoints import RunCheckpointIO, read_checkpoint
-from vrail_pl.runs.config import dump_yaml
 from vrail_pl.runs.potentials import frozen_potential
 from vrail_pl.runs.recording import Recorder
 from vrail_pl.runs.reporting import reporting_callbacks
 from vrail_pl.runs.resuming import check_resumable, how_to_resume, starts_over
 from vrail_pl.runs.signals import DeferredSignals
-from vrail_pl.settings import Component, Config
 from vrail_pl.shaping.potential import Potential
+from vrail_pl.training.evaluation import borrowed_global_generators
 
 
 def train(

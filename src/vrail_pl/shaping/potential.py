@@ -8,11 +8,11 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from vrail_pl.envs import features as named
-from vrail_pl.envs.features import Feature, Features
-from vrail_pl.errors import InputError
-from vrail_pl.files import write_atomically
-from vrail_pl.jit import bind, handle
+from vrail_pl._utils.errors import InputError
+from vrail_pl._utils.files import write_atomically
+from vrail_pl._utils.jit import bind, handle
+from vrail_pl.features import feature as named
+from vrail_pl.features.feature import Feature, Features
 from vrail_pl.shaping import potential_file
 from vrail_pl.shaping.potential_kernels import Polynomial, fill_values, value_at
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from vrail_pl.envs.features import Features, check_unique
-from vrail_pl.errors import InputError
-from vrail_pl.files import check_format_version, read_text
-from vrail_pl.schema import Schema
+from vrail_pl._utils.errors import InputError
+from vrail_pl._utils.files import check_format_version, read_text
+from vrail_pl.config.schema import Schema
+from vrail_pl.features.feature import Features, check_unique
 
 FORMAT = "vrail-pl potential"
 FORMAT_VERSION = 1

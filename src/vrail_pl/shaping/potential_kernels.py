@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl.jit import kernel
+from vrail_pl._utils.jit import kernel
 
 
 class Polynomial(NamedTuple):

@@ -6,10 +6,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from vrail_pl.envs.actions import Actions
+from vrail_pl._utils.errors import InputError
 from vrail_pl.envs.describing import describe
-from vrail_pl.envs.reading import Reader
-from vrail_pl.errors import InputError
+from vrail_pl.features.actions import Actions
+from vrail_pl.features.reading import Reader
 from vrail_pl.shaping.formula import shaped_reward
 from vrail_pl.shaping.potential import Potential
 

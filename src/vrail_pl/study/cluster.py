@@ -13,12 +13,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from vrail_pl import references
-from vrail_pl.errors import InputError, TrainingError
-from vrail_pl.files import write_atomically
+from vrail_pl._utils.errors import InputError, TrainingError
+from vrail_pl._utils.files import write_atomically
+from vrail_pl.config import references
+from vrail_pl.config.loading import Tree, as_plain, dump_yaml
+from vrail_pl.config.settings import Config
 from vrail_pl.runs import folder as names
-from vrail_pl.runs.config import Tree, as_plain, dump_yaml
-from vrail_pl.settings import Config
 from vrail_pl.study.planning import Job
 from vrail_pl.study.workers import Outcome, attempt
 

@@ -10,8 +10,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from vrail_pl.averages import moving_average
-from vrail_pl.errors import InputError
+from vrail_pl._utils.averages import moving_average
+from vrail_pl._utils.errors import InputError
 from vrail_pl.report.figures import COLOURS, FONT_SIZE, GREY, NEGATIVE, plain
 from vrail_pl.runs import folder as names
 from vrail_pl.study.results import Group

@@ -8,12 +8,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from vrail_pl.errors import InputError, listing
-from vrail_pl.files import read_text, write_atomically
+from vrail_pl._utils.errors import InputError, listing
+from vrail_pl._utils.files import read_text, write_atomically
+from vrail_pl.config.loading import as_plain, flattened
+from vrail_pl.config.schema import Schema
+from vrail_pl.config.settings import Config
 from vrail_pl.runs import folder as names
-from vrail_pl.runs.config import as_plain, flattened
-from vrail_pl.schema import Schema
-from vrail_pl.settings import Config
 from vrail_pl.study.planning import SEED_FIELD, potential_file
 
 MANIFEST = "study.json"

@@ -11,17 +11,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vrail_pl.errors import InputError
-from vrail_pl.references import UNNAMED
-from vrail_pl.runs.config import (
+from vrail_pl._utils.errors import InputError
+from vrail_pl.config.loading import (
     ConfigSource,
     as_plain,
     flattened,
     read_tree,
     resolve_config,
 )
-from vrail_pl.runs.yaml_text import parse_yaml
-from vrail_pl.settings import Config
+from vrail_pl.config.references import UNNAMED
+from vrail_pl.config.settings import Config
+from vrail_pl.config.yaml_text import parse_yaml
 
 MAX_RUNS = 100_000
 SEED_FIELD = "{seed}"

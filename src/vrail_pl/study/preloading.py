@@ -3,7 +3,7 @@
 import signal
 from importlib import import_module
 
-from vrail_pl.importing import quick_imports
+from vrail_pl._utils.importing import quick_imports
 
 # The study answers Ctrl-C. Here it would only print a traceback from somewhere inside torch.
 _previous = signal.signal(signal.SIGINT, signal.SIG_IGN)

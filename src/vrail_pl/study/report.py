@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
 
+from vrail_pl._utils.text import shortened
 from vrail_pl.report.figures import png
 from vrail_pl.report.page import render_page
-from vrail_pl.report.text import shortened
 from vrail_pl.study.comparison import Table
 from vrail_pl.study.curves import MOST_COMPARED, Curves, comparison_plot, seeds_plot
 from vrail_pl.study.results import Group, Study

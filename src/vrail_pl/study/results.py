@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from vrail_pl.errors import InputError
-from vrail_pl.report.text import csv_text
+from vrail_pl._utils.errors import InputError
+from vrail_pl._utils.text import csv_text
 from vrail_pl.runs import folder as names
 from vrail_pl.study.manifest import ERROR, Manifest
 from vrail_pl.study.planning import run_folder

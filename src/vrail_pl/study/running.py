@@ -7,13 +7,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from vrail_pl._utils.errors import InputError, Interrupted
+from vrail_pl._utils.files import write_atomically
+from vrail_pl.config.settings import Config
 from vrail_pl.envs.describing import open_task
-from vrail_pl.errors import InputError, Interrupted
-from vrail_pl.files import write_atomically
 from vrail_pl.runs import folder as names
 from vrail_pl.runs.potentials import check_potential
 from vrail_pl.runs.signals import DeferredSignals
-from vrail_pl.settings import Config
 from vrail_pl.study import manifest, planning
 from vrail_pl.study.planning import Configs, Job, plan_job, run_folder
 from vrail_pl.study.results import Study

@@ -10,7 +10,7 @@ from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from vrail_pl.report.text import printable
+from vrail_pl._utils.text import printable
 
 if TYPE_CHECKING:
     from vrail_pl.study.comparison import Table

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, wait
 from types import ModuleType
 from typing import Any
 
-from vrail_pl.errors import InputError, TrainingError
+from vrail_pl._utils.errors import InputError, TrainingError
 from vrail_pl.study.planning import Job
 
 # A job, and why it failed: one line, then any details.

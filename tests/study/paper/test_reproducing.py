@@ -5,8 +5,9 @@ import pytest
 from vrail_pl import Potential
 from vrail_pl.agents.schedules import epsilon
 from vrail_pl.cli import main
-from vrail_pl.runs.config import read_tree, resolve_config, shipped_names
-from vrail_pl.settings import AgentSettings, DataSettings, LoopSettings
+from vrail_pl.config.agent import AgentSettings
+from vrail_pl.config.loading import read_tree, resolve_config, shipped_names
+from vrail_pl.config.settings import DataSettings, LoopSettings
 from vrail_pl.study import report
 from vrail_pl.study.paper import claims
 from vrail_pl.study.paper.experiments import EXPERIMENTS

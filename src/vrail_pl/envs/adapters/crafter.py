@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from vrail_pl.errors import InputError
+from vrail_pl._utils.errors import InputError
 
 try:
     import crafter

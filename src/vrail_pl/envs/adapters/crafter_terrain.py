@@ -7,7 +7,7 @@ from crafter import constants, objects
 from opensimplex import OpenSimplex
 from opensimplex.internals import _noise3
 
-from vrail_pl.jit import kernel
+from vrail_pl._utils.jit import kernel
 
 # A name, the cells that may get it, and the level that a uniform draw must exceed, if any.
 _Rule = tuple[str, np.ndarray, float | None]

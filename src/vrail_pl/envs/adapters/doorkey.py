@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from vrail_pl.errors import InputError
+from vrail_pl._utils.errors import InputError
 
 try:
     from minigrid.core.actions import Actions

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.toy_text import TaxiEnv
 
-from vrail_pl.envs.known import TAXI_DIGITS
+from vrail_pl.features.known import TAXI_DIGITS
 
 # Taxi's first four actions, in order.
 _DIRECTIONS = ("south", "north", "east", "west")

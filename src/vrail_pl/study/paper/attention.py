@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from vrail_pl.envs.features import Feature
+from vrail_pl.features.feature import Feature
 
 
 class SelfAttention(nn.Module):

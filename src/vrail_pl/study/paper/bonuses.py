@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from vrail_pl._utils.errors import InputError
 from vrail_pl.agents.dqn import DQNAgent
-from vrail_pl.envs.task import States, Task
-from vrail_pl.errors import InputError
+from vrail_pl.features.task import States, Task
 from vrail_pl.replay.collector import Collector
 from vrail_pl.shaping.potential import BoundPotential, PotentialFunction
 
@@ -87,7 +87,6 @@ class _Rewarding:
 
     def __init__(self, collector: Collector, extra: Callable[[np.ndarray, int], float]) -> None:
         self._collector, self._extra = collector, extra
-        self._rewards = collector.buffer.ring.frames["reward"]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._collector, name)
@@ -96,5 +95,5 @@ class _Rewarding:
         collector = self._collector
         slot, episodes = collector.buffer.newest, len(collector.episodes)
         reward = collector.step(action)
-        self._rewards[slot] += self._extra(collector.reader.values, episodes)
+        collector.buffer.add_reward(slot, self._extra(collector.reader.values, episodes))
         return reward

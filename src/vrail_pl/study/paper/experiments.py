@@ -5,9 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from vrail_pl.errors import InputError, listing
+from vrail_pl._utils.errors import InputError, listing
+from vrail_pl.config.loading import SHIPPED, ConfigSource, read_layers
 from vrail_pl.runs import folder as names
-from vrail_pl.runs.config import SHIPPED, ConfigSource, read_layers
 from vrail_pl.study.planning import SEED_FIELD
 from vrail_pl.study.results import Study
 from vrail_pl.study.running import run_study

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl.envs import features as named
+from vrail_pl.config.env import EnvSettings, FeatureSettings
 from vrail_pl.envs.describing import open_task
 from vrail_pl.envs.exact import transition_table
-from vrail_pl.envs.reading import Reader
-from vrail_pl.settings import EnvSettings, FeatureSettings
+from vrail_pl.features import feature as named
+from vrail_pl.features.reading import Reader
 from vrail_pl.shaping.formula import shaped_reward
 from vrail_pl.shaping.potential import Potential
 from vrail_pl.study.paper.bonuses import BONUSES

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vrail_pl.files import write_atomically
+from vrail_pl._utils.files import write_atomically
 from vrail_pl.study.paper.experiments import EXPERIMENTS, train_experiments
 from vrail_pl.study.results import Study
 

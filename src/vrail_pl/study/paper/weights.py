@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from matplotlib.figure import Figure
 
-from vrail_pl.envs.features import Feature
+from vrail_pl.features.feature import Feature
 from vrail_pl.report.bars import bar_plot
 from vrail_pl.report.heatmap import Heatmap, heatmap_plot
 from vrail_pl.runs import folder as names

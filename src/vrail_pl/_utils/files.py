@@ -1,0 +1,54 @@
+"""Reading users' files, and writing ours so that a crash never leaves half of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from vrail_pl._utils.errors import InputError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            # A pipe or device has no size to ask for.
+            if path.stat().st_size > max_bytes or len(text := file.read(max_bytes + 1)) > max_bytes:
+                raise InputError(f"{path} is larger than the limit of {max_bytes >> 20} MiB.")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    if not text.strip():
+        raise InputError(f"{path} is empty.")
+    return text
+
+
+def check_format_version(name: object, found: object, known: int) -> None:
+    if found != known:
+        advice = " Upgrade vrail-pl." * (isinstance(found, int) and found > known)
+        raise InputError(
+            f"{name} has format version {found!r:.20}, but this release reads {known}.{advice}"
+        )
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` once it is whole and on disk."""
+    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_atomically(path: Path, content: str | bytes | memoryview) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)

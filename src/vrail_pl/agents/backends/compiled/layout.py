@@ -1,0 +1,46 @@
+"""Where an MLP's numbers are, in the one block of memory that the kernels work on.
+
+A layer's weights are stored as [inputs, outputs] with the bias as a last row, so a one-hot input
+is a row to add and needs no multiplying.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vrail_pl._utils.jit import constants
+
+LAYER = np.dtype(
+    [
+        ("inputs", np.int64),  # that are multiplied: in the first layer, the continuous ones
+        ("outputs", np.int64),
+        ("step", np.int64),  # between rows of the weights, the activations and their gradients
+        ("weights", np.int64),  # from the start of a copy of the parameters
+        ("bias", np.int64),
+        ("source", np.int64),  # the activations that come in
+        ("source_step", np.int64),
+        ("activations", np.int64),
+        ("deltas", np.int64),  # the gradients of the activations
+    ]
+)
+# The copies of the parameters, in order, at the start of the memory.
+ONLINE, TARGET, GRADIENT, FIRST_MOMENT, SECOND_MOMENT = constants(5)
+
+
+class Mlp(NamedTuple):
+    memory: np.ndarray  # float32
+    layers: np.ndarray  # LAYER
+    size: int  # of one copy of the parameters
+    zeros: int  # where a row of zeros is
+    one: int  # where a one is
+    transposed: int  # where there is room for a layer's transposed weights
+    head: int  # where the last layer's transposed weights are
+    head_gradient: int  # and their gradient
+    head_step: int  # between rows of those two
+    dueling: bool  # the last output is the state's value
+    continuous: np.ndarray  # int64: the positions of the continuous features
+    center: np.ndarray  # float32, for each of them
+    scale: np.ndarray
+    categorical: np.ndarray  # int64: the positions of the others
+    first_rows: np.ndarray  # int64, for each of them: its first row of weights
+    active_rows: np.ndarray  # int64 [batch, categorical]: the rows that the last inputs selected

@@ -1,0 +1,1 @@
+"""Settings, reading configs, and naming users' code. Nothing here imports torch."""

@@ -1,0 +1,30 @@
+"""The settings of the environment and its features."""
+
+from pathlib import PurePath
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from vrail_pl.config.fields import Code, Component, Count
+from vrail_pl.config.references import is_file_reference, reference_to
+from vrail_pl.config.schema import Schema
+
+
+class EnvSettings(Schema):
+    id: Code | None = None
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+    wrappers: tuple[Component, ...] = ()
+    max_episode_steps: Count | None = None
+    masks: bool = True
+
+    @property
+    def name(self) -> str:
+        """The id, without the folder of a file."""
+        name = self.id if isinstance(self.id, str) else reference_to(self.id)
+        return PurePath(name).name if is_file_reference(name) else name
+
+
+class FeatureSettings(Schema):
+    names: tuple[str, ...] | dict[str, str] | None = None
+    function: Code | None = None
+    potential: Annotated[tuple[str, ...], Field(min_length=1)] | None = None

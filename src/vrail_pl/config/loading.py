@@ -1,0 +1,174 @@
+"""Reading configs: shipped ones by name, users' by path, and overrides on top."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import vrail_pl
+from vrail_pl._utils.errors import InputError, did_you_mean, listing
+from vrail_pl._utils.files import read_text
+from vrail_pl.config import arguments, references
+from vrail_pl.config.potential import EstimatorSettings
+from vrail_pl.config.schema import Schema
+from vrail_pl.config.settings import Config
+from vrail_pl.config.yaml_text import MAX_DEPTH, format_yaml, parse_yaml
+
+Tree = dict[str, Any]
+ConfigSource = str | PathLike[str] | Mapping[str, Any] | Config | None
+
+MAX_BYTES = 1 << 20
+# The keys whose values may name code, or a list of components that do.
+CODE_KEYS = (
+    "env.id",
+    "env.wrappers",
+    "features.function",
+    "agent.class_path",
+    "agent.network",
+    "potential.form",
+    "trainer.callbacks",
+    "trainer.logger",
+)
+_CHOICE_OF_FIT = {"form", "solver"}
+_SHORTHANDS = {"env": "id", "potential": "file"}
+# LightningCLI's names for these.
+_ALIASES = {"trainer.max_epochs": "cycles", "seed_everything": "seed"}
+_GROUPS = {name for name, field in Config.model_fields.items() if field.default_factory}
+
+_PACKAGE = Path(vrail_pl.__file__).parent
+# A wheel carries a copy of the checkout's configs folder.
+SHIPPED = (
+    _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1] / "configs"
+)
+
+
+def shipped_names() -> list[str]:
+    return sorted(
+        x.relative_to(SHIPPED).with_suffix("").as_posix() for x in SHIPPED.rglob("*.yaml")
+    )
+
+
+def find_config(name: str | PathLike[str], beside: Path = Path()) -> Path:
+    for candidate in beside / name, SHIPPED / f"{name}.yaml":
+        if candidate.is_file():
+            return candidate
+    known = shipped_names()
+    hint = did_you_mean(Path(name).stem, known) or f" Shipped configs: {listing(known)}."
+    raise InputError(f"There is no config file {name}.{hint}")
+
+
+def dump_yaml(config: Config) -> str:
+    return format_yaml(as_plain(config))
+
+
+def as_plain(config: Config) -> Tree:
+    """The config with each Python object replaced by its name."""
+    return _as_tree(config, references.reference_to, arguments.to_plain)
+
+
+def _as_tree(value: Any, code: Callable[[Any], Any], given: Callable[[Any], Any]) -> Any:
+    """`code` converts a class or function, and `given` the arguments that are meant for it."""
+    if isinstance(value, Schema):
+        return {
+            name: given(x) if name in ("kwargs", "init_args") else _as_tree(x, code, given)
+            for name, x in value
+        }
+    if isinstance(value, tuple):
+        return [_as_tree(entry, code, given) for entry in value]
+    return value if isinstance(value, str | int | float | dict | None) else code(value)
+
+
+def read_tree(source: ConfigSource, _including: tuple[Path, ...] = ()) -> Tree:
+    """Only the settings that `source` gives, with its paths made absolute."""
+    if isinstance(source, Config):
+        return _as_tree(source, lambda code: code, dict)
+    if source is None or isinstance(source, Mapping):
+        return _normalised(source or {}, Path())
+    path = find_config(source).resolve()
+    if path in _including or len(_including) > MAX_DEPTH:
+        raise InputError(f"{path} extends itself, or is over {MAX_DEPTH} files deep.")
+    content = parse_yaml(read_text(path, MAX_BYTES), str(source))
+    if not isinstance(content, dict):
+        raise InputError(f"{source} holds no settings. It should have lines such as 'seed: 0'.")
+    base = content.pop("extends", None)
+    inherited = read_tree(find_config(str(base), path.parent), (*_including, path)) if base else {}
+    return _laid_over(inherited, _normalised(content, path.parent))
+
+
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Tree:
+    result = dict(base)
+    for key, value in over.items():
+        both_groups = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both_groups else value
+    return result
+
+
+def _laid_over(base: Tree, over: Tree) -> Tree:
+    """Another form or solver sets aside the settings of `base` that it has no use for."""
+    old, new = base.get("potential"), over.get("potential")
+    if isinstance(old, dict) and isinstance(new, dict) and new.keys() & _CHOICE_OF_FIT:
+        chosen = {key: x for key, x in (old | new).items() if key in _CHOICE_OF_FIT}
+        unused = EstimatorSettings.model_construct(**chosen).unused_settings
+        base = {**base, "potential": {key: x for key, x in old.items() if key not in unused}}
+    return merged(base, over)
+
+
+def read_layers(*sources: ConfigSource) -> Tree:
+    """Each source laid over the ones before it."""
+    return reduce(_laid_over, map(read_tree, sources), {})
+
+
+def resolve_config(*sources: ConfigSource) -> Config:
+    return Config.checked(read_layers(*sources))
+
+
+def flattened(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each setting under its dotted name."""
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from ((f"{key}.{name}", setting) for name, setting in value.items())
+        else:
+            yield key, value
+
+
+def _normalised(content: Mapping[str, Any], folder: Path) -> Tree:
+    """Expand dotted keys and shorthands. Relative paths start from `folder`."""
+    tree: Tree = {}
+    for key, value in content.items():
+        first, *rest = str(key).split(".")
+        for step in reversed(rest):
+            value = {step: value}
+        if first in _GROUPS and value is None:  # Its keys may all have been commented out.
+            continue
+        if first in _SHORTHANDS and not isinstance(value, Mapping | Schema):
+            value = {_SHORTHANDS[first]: value}
+        _add(tree, first, dict(value) if isinstance(value, Mapping | Schema) else value, first)
+    for key, value in list(flattened(tree)):
+        group, _, name = key.partition(".")
+        if key in CODE_KEYS:
+            tree[group][name] = _anchored(value, folder)
+        elif key == "potential.file" and isinstance(value, str | PathLike):
+            tree[group][name] = str((folder / Path(value).expanduser()).resolve())
+        elif key in _ALIASES:
+            del (tree[group] if name else tree)[name or group]
+            _add(tree, _ALIASES[key], value, _ALIASES[key])
+    return tree
+
+
+def _add(tree: Tree, key: str, value: Any, name: str) -> None:
+    if type(value) is dict and isinstance(tree.setdefault(key, {}), dict):
+        for inner, setting in value.items():
+            _add(tree[key], inner, setting, f"{name}.{inner}")
+    elif key in tree:
+        raise InputError(f"{name} is set twice.")
+    else:
+        tree[key] = value
+
+
+def _anchored(code: Any, folder: Path) -> Any:
+    if isinstance(code, list | tuple):
+        return [_anchored(entry, folder) for entry in code]
+    if isinstance(code, Mapping) and "class_path" in code:
+        return {**code, "class_path": _anchored(code["class_path"], folder)}
+    return references.anchored(code, folder) if isinstance(code, str) else code

@@ -1,0 +1,1 @@
+"""Named features of observations, and reading them. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""The bi-level loop, greedy evaluation and metrics."""
