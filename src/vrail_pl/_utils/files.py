@@ -1,6 +1,8 @@
 """Reading users' files, and writing ours so that a crash never leaves half of one."""
 
 import os
+import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,6 +10,9 @@ from pathlib import Path
 from vrail_pl._utils.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
+# Windows refuses to replace a file that another program has open, with one of these codes.
+_IN_USE = (5, 32)
+_SECONDS_BETWEEN_ATTEMPTS = (0.01, 0.05, 0.2, 0.5, 1.0)
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -41,12 +46,40 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Virus scanners soon let go of a file. A spreadsheet does not, so a CSV is put beside it."""
+    if path.suffix == ".csv":
+        beside = path.with_suffix(".new.csv")
+        if _try_to_replace(partial, path):
+            with suppress(OSError):
+                beside.unlink()
+        else:
+            _try_to_replace(partial, beside)
+            warnings.warn(f"{path} is open elsewhere, so its rows go to {beside}.", stacklevel=1)
+        return
+    for seconds in _SECONDS_BETWEEN_ATTEMPTS:
+        if _try_to_replace(partial, path):
+            return
+        time.sleep(seconds)
+    partial.replace(path)
+
+
+def _try_to_replace(partial: Path, path: Path) -> bool:
+    try:
+        partial.replace(path)
+    except PermissionError as error:
+        if getattr(error, "winerror", None) in _IN_USE:
+            return False
+        raise
+    return True
 
 
 def write_atomically(path: Path, content: str | bytes | memoryview) -> None:

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import types
+from llvmlite.binding import get_host_cpu_name, get_process_triple
+from numba.core import codegen, config, types
 from numba.experimental import structref
 from numba.extending import intrinsic, overload
 
@@ -19,7 +20,17 @@ Fields = TypeVar("Fields", bound=tuple)
 _PACKAGE = Path(__file__).parents[1]
 _KERNEL_SOURCES = ("*/jit.py", "**/*kernels.py", "shaping/formula.py", "**/compiled/*.py")
 _SOURCES = sorted(path for pattern in _KERNEL_SOURCES for path in _PACKAGE.glob(pattern))
-_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
+_TARGET = (
+    numba.__version__,
+    get_process_triple(),
+    get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME,
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES,
+)
+# Part of each cache file's name. Numba notices edits only to a kernel's own file, not to the files
+# of those it calls, and gives every processor that shares a home folder the same names.
+_DIGEST = hashlib.sha256(
+    b"".join([repr(_TARGET).encode(), *(path.read_bytes() for path in _SOURCES)])
+).hexdigest()[:10]
 
 # No fastmath: it gave other bits on the run that compiled than on cached runs.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -27,22 +38,31 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    # Numba notices edits only to a kernel's own file, not to the files of those it calls.
     function.__qualname__ += f"_{_DIGEST}"
     compiled: Any = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # No writable folder anywhere: compile on every start.
         compiled.enable_caching()
-        # A full disk under the cache must not stop a run whose own folder has room.
-        compiled._cache.save_overload = _despite_os_errors(compiled._cache.save_overload)
+        compiled._cache._cache_file = _CheckedCacheFile(compiled._cache._cache_file)
     return compiled
 
 
-def _despite_os_errors(function: Callable[..., None]) -> Callable[..., None]:
-    def attempt(*arguments: Any) -> None:
-        with suppress(OSError):
-            function(*arguments)
+class _CheckedCacheFile:
+    """Stores each entry's key with its machine code, and compiles again if they do not match.
 
-    return attempt
+    Numba numbers its entries without a lock, so two processes can give two of them one number.
+    """
+
+    def __init__(self, file: Any) -> None:
+        self._file, self.flush = file, file.flush
+
+    def save(self, key: Any, code: Any) -> None:
+        # A full disk under the cache must not stop a run whose own folder has room.
+        with suppress(OSError):
+            self._file.save(key, (key, code))
+
+    def load(self, key: Any) -> Any:
+        stored_key, code = self._file.load(key) or (None, None)
+        return code if stored_key == key else None
 
 
 def constants(count: int) -> list[Any]:
@@ -113,7 +133,7 @@ def _handle_maker(kind: type) -> Callable[[Any], Any]:
     def make(fields: Any) -> Any:
         return _new_handle(fields)
 
-    # A cache file each: processes that add signatures to one file at once can mix them up.
+    # A cache file each, so that processes which start together do not displace each other's.
     make.__qualname__ = f"handle_{kind.__name__}"
     return kernel(make)
 

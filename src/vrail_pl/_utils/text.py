@@ -2,6 +2,9 @@
 
 import csv
 import io
+import re
+import shlex
+import sys
 from collections.abc import Iterable, Sequence
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -17,6 +20,17 @@ def printable(text: str) -> str:
 def shortened(text: str, most: int = 36) -> str:
     """The middle goes, since names that share a path differ at the end."""
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def command_line(*words: object) -> str:
+    """A command for the user to paste, quoted for this system's shell."""
+    if sys.platform != "win32":
+        return shlex.join(map(str, words))
+    # cmd and PowerShell have only double quotes in common.
+    return " ".join(
+        word if re.fullmatch(r"[\w+=:./\\-]+", word) else '"' + word.replace('"', '""') + '"'
+        for word in map(str, words)
+    )
 
 
 def one_line(error: Exception) -> str:
