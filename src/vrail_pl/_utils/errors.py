@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from traceback import FrameSummary, extract_tb
 
+from vrail_pl._utils.credentials import redacted
+
 
 class InputError(ValueError):
     """A setting, file or environment that cannot be used. The command exits with 2."""
@@ -47,7 +49,7 @@ def located(error: BaseException) -> str:
     """The error in one line, with the last place in the user's own code that it came through."""
     own = [frame for frame in users_frames(error) if is_users_file(frame.filename)]
     where = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {error}{where}"
+    return redacted(f"{type(error).__name__}: {error}{where}")
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

@@ -7,6 +7,8 @@ import shlex
 import sys
 from collections.abc import Iterable, Sequence
 
+from vrail_pl._utils.credentials import redacted
+
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -34,7 +36,7 @@ def command_line(*words: object) -> str:
 
 
 def one_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+    return f"{type(error).__name__}: {' '.join(redacted(str(error)).split())[:200]}"
 
 
 def csv_cell(value: object) -> object:

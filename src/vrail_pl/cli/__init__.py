@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pkgutil import iter_modules
 
+from vrail_pl._utils.credentials import redacted_errors
 from vrail_pl._utils.errors import InputError
 from vrail_pl.cli._overrides import parse_overrides, split_dotted
 
@@ -24,8 +25,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A name that the terminal cannot show must not end a command whose work is done.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments = _parse(sys.argv[1:] if argv is None else argv)
-        return COMMANDS[arguments.command].run(arguments) or 0
+        with redacted_errors():
+            arguments = _parse(sys.argv[1:] if argv is None else argv)
+            return COMMANDS[arguments.command].run(arguments) or 0
     except (Exception, KeyboardInterrupt) as error:
         from vrail_pl.cli._failures import report
 

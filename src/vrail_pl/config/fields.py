@@ -5,13 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
+from vrail_pl._utils.credentials import hidden
 from vrail_pl.config.references import reference_to
 from vrail_pl.config.schema import Schema
 
 
 def _is_code(value: Any) -> Any:
     if value is None or isinstance(value, int | float | list | dict):
-        raise ValueError(f"{value!r} is not a name such as module:name.")
+        raise ValueError(f"{hidden(value)!r} is not a name such as module:name.")
     return value
 
 

@@ -9,7 +9,8 @@ from typing import Any
 import vrail_pl
 from vrail_pl._utils.errors import InputError, did_you_mean, listing
 from vrail_pl._utils.files import read_text
-from vrail_pl.config import arguments, references
+from vrail_pl.config import arguments, paths, references
+from vrail_pl.config.paths import CODE_KEYS as CODE_KEYS
 from vrail_pl.config.potential import EstimatorSettings
 from vrail_pl.config.schema import Schema
 from vrail_pl.config.settings import Config
@@ -19,17 +20,6 @@ Tree = dict[str, Any]
 ConfigSource = str | PathLike[str] | Mapping[str, Any] | Config | None
 
 MAX_BYTES = 1 << 20
-# The keys whose values may name code, or a list of components that do.
-CODE_KEYS = (
-    "env.id",
-    "env.wrappers",
-    "features.function",
-    "agent.class_path",
-    "agent.network",
-    "potential.form",
-    "trainer.callbacks",
-    "trainer.logger",
-)
 _CHOICE_OF_FIT = {"form", "solver"}
 _SHORTHANDS = {"env": "id", "potential": "file"}
 # LightningCLI's names for these.
@@ -63,8 +53,13 @@ def dump_yaml(config: Config) -> str:
 
 
 def as_plain(config: Config) -> Tree:
-    """The config with each Python object replaced by its name."""
+    """The config with each Python object replaced by its name, and with no credentials."""
     return _as_tree(config, references.reference_to, arguments.to_plain)
+
+
+def for_workers(config: Config) -> Tree:
+    """`as_plain` with the credentials, to send to another process and never to store."""
+    return _as_tree(config, references.reference_to, arguments.with_types_marked)
 
 
 def _as_tree(value: Any, code: Callable[[Any], Any], given: Callable[[Any], Any]) -> Any:
@@ -79,21 +74,33 @@ def _as_tree(value: Any, code: Callable[[Any], Any], given: Callable[[Any], Any]
     return value if isinstance(value, str | int | float | dict | None) else code(value)
 
 
-def read_tree(source: ConfigSource, _including: tuple[Path, ...] = ()) -> Tree:
+def read_tree(source: ConfigSource) -> Tree:
     """Only the settings that `source` gives, with its paths made absolute."""
+    return reduce(_laid_over, (tree for _, tree in layers_of(source)), {})
+
+
+def layers_of(
+    source: ConfigSource, _including: tuple[Path, ...] = ()
+) -> list[tuple[Path | None, Tree]]:
+    """What `source` extends and then its own settings, each with the file that gives them."""
     if isinstance(source, Config):
-        return _as_tree(source, lambda code: code, dict)
+        return [(None, _as_tree(source, lambda code: code, dict))]
     if source is None or isinstance(source, Mapping):
-        return _normalised(source or {}, Path())
-    path = find_config(source).resolve()
-    if path in _including or len(_including) > MAX_DEPTH:
-        raise InputError(f"{path} extends itself, or is over {MAX_DEPTH} files deep.")
-    content = parse_yaml(read_text(path, MAX_BYTES), str(source))
-    if not isinstance(content, dict):
-        raise InputError(f"{source} holds no settings. It should have lines such as 'seed: 0'.")
-    base = content.pop("extends", None)
-    inherited = read_tree(find_config(str(base), path.parent), (*_including, path)) if base else {}
-    return _laid_over(inherited, _normalised(content, path.parent))
+        path, folder, content = None, Path(), dict(source or {})
+    else:
+        path = find_config(source).resolve()
+        if path in _including or len(_including) > MAX_DEPTH:
+            raise InputError(f"{path} extends itself, or is over {MAX_DEPTH} files deep.")
+        folder, _including = path.parent, (*_including, path)
+        content = parse_yaml(read_text(path, MAX_BYTES), str(source))
+        if not isinstance(content, dict):
+            raise InputError(f"{source} holds no settings. It should have lines such as 'seed: 0'.")
+    base, saved_in = content.pop("extends", None), content.pop(paths.SAVED_IN, None)
+    inherited = layers_of(find_config(str(base), folder), _including) if base else []
+    own = _normalised(content, folder)
+    if saved_in:
+        own = paths.moved_with(own, Path(str(saved_in)), folder.resolve())
+    return [*inherited, (path, own)]
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Tree:
@@ -147,7 +154,7 @@ def _normalised(content: Mapping[str, Any], folder: Path) -> Tree:
     for key, value in list(flattened(tree)):
         group, _, name = key.partition(".")
         if key in CODE_KEYS:
-            tree[group][name] = _anchored(value, folder)
+            tree[group][name] = paths.with_code(value, lambda x: references.anchored(x, folder))
         elif key == "potential.file" and isinstance(value, str | PathLike):
             tree[group][name] = str((folder / Path(value).expanduser()).resolve())
         elif key in _ALIASES:
@@ -164,11 +171,3 @@ def _add(tree: Tree, key: str, value: Any, name: str) -> None:
         raise InputError(f"{name} is set twice.")
     else:
         tree[key] = value
-
-
-def _anchored(code: Any, folder: Path) -> Any:
-    if isinstance(code, list | tuple):
-        return [_anchored(entry, folder) for entry in code]
-    if isinstance(code, Mapping) and "class_path" in code:
-        return {**code, "class_path": _anchored(code["class_path"], folder)}
-    return references.anchored(code, folder) if isinstance(code, str) else code

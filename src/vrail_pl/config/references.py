@@ -14,6 +14,8 @@ from vrail_pl._utils.errors import InputError, did_you_mean, is_users_file, loca
 # Stands for an object that was passed from Python and has no importable name.
 UNNAMED = "<python>"
 
+_searched: set[str] = set()  # The folders that this module has put on `sys.path`.
+
 
 def is_file_reference(reference: str) -> bool:
     source = reference.rpartition(":")[0]
@@ -79,7 +81,14 @@ def import_module(name: str) -> ModuleType:
         if name.endswith(".py"):
             return _import_file(path.resolve())
         if path.name != name:
-            _search_in(path.parent.resolve())
+            _search_in(folder := path.parent.resolve())
+            top = path.name.partition(".")[0]
+            found = _origin(top)
+            if found and not found.is_relative_to(folder) and (folder / top).is_dir():
+                raise InputError(
+                    f"Python imports {top} from {found.parent}, not from {folder}. Install the "
+                    "one that you mean, or take the other off PYTHONPATH."
+                )
         return importlib.import_module(path.name)
     except InputError:
         raise
@@ -103,8 +112,26 @@ def resolve(reference: Any) -> Any:
 
 
 def _search_in(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+    """Let imports find the modules in `folder`, and not their namesakes in a copy of it."""
+    entry = str(folder)
+    others = [x for x in _searched if x != entry and x in sys.path]
+    for other in others:
+        _forget_namesakes(Path(other), folder)
+    if entry not in sys.path:
+        _searched.add(entry)
+    if entry in _searched:
+        # After the installed packages, but before the folders that earlier configs named.
+        sys.path[:] = [x for x in sys.path if x != entry]
+        sys.path.insert(min(map(sys.path.index, others), default=len(sys.path)), entry)
+
+
+def _forget_namesakes(other: Path, folder: Path) -> None:
+    for name, module in list(sys.modules.items()):
+        file, top = getattr(module, "__dict__", {}).get("__file__"), name.partition(".")[0]
+        if isinstance(file, str) and file.startswith(str(other / top)):
+            own = Path(file).relative_to(other)
+            if (folder / own).is_file():
+                del sys.modules[name]
 
 
 def _import_file(path: Path) -> ModuleType:

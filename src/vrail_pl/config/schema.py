@@ -4,6 +4,7 @@ from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from vrail_pl._utils.credentials import hidden
 from vrail_pl._utils.errors import InputError, did_you_mean
 
 _MOST_PROBLEMS = 5
@@ -71,4 +72,5 @@ class Schema(BaseModel):
         wanted = problem["msg"].removeprefix("Input ")
         if problem["type"] == "model_type":
             wanted = "should be a group of keys"
-        return key, f"{key or 'The content'} is {str(problem['input'])[:40]!r}, but {wanted}."
+        given = str(hidden(problem["input"], problem["loc"]))[:40]
+        return key, f"{key or 'The content'} is {given!r}, but {wanted}."

@@ -41,7 +41,9 @@ def parse_yaml(text: str, name: str) -> Any:
     except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark and "\n" in text else ""
-        raise InputError(f"{name}{where}: {getattr(error, 'problem', error)}") from error
+        # The values, and the lines that the cause quotes, may hold credentials.
+        problem = str(getattr(error, "problem", error)).partition(" with value ")[0]
+        raise InputError(f"{name}{where}: {problem}") from None
 
 
 def format_yaml(content: Any) -> str:

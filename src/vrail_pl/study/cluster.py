@@ -16,7 +16,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from vrail_pl._utils.errors import InputError, TrainingError
 from vrail_pl._utils.files import write_atomically
 from vrail_pl.config import references
-from vrail_pl.config.loading import Tree, as_plain, dump_yaml
+from vrail_pl.config.loading import Tree, as_plain, dump_yaml, for_workers
 from vrail_pl.config.settings import Config
 from vrail_pl.runs import folder as names
 from vrail_pl.study.planning import Job
@@ -74,7 +74,7 @@ class _Parcel:
     """A config with the files that it names: a frozen potential, and `file.py:name` code."""
 
     def __init__(self, config: Config) -> None:
-        self.settings = as_plain(config)
+        self.settings = for_workers(config)
         self.files: Files = {}
         _with_paths(self.settings, self._pack)
 
@@ -143,7 +143,7 @@ def _restore_paths(folder: Path, settings: Tree) -> None:
     write_atomically(folder / names.CONFIG, dump_yaml(Config.checked(settings)))
     for path in folder.glob("*.ckpt"):
         checkpoint = read_checkpoint(path)
-        checkpoint["vrail"]["config"] = json.dumps(settings)
+        checkpoint["vrail"]["config"] = json.dumps(as_plain(Config.checked(settings)))
         write_checkpoint(checkpoint, path)
 
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from vrail_pl._utils.errors import InputError
 from vrail_pl.config.loading import (
     ConfigSource,
-    as_plain,
     flattened,
+    for_workers,
     read_tree,
     resolve_config,
 )
@@ -137,7 +137,7 @@ def run_folder(study: Path, name: str, seed: int) -> Path:
 
 def _by_name(config: Config) -> Config:
     """Other processes find code by its name, which a lambda or a notebook's class lacks."""
-    plain = as_plain(config)
+    plain = for_workers(config)
     for key, value in flattened(plain):
         if UNNAMED in str(value):
             raise InputError(f"A study's workers cannot import {key}. Give it as file.py:name.")
