@@ -81,6 +81,37 @@ class GatesByMethod(Gates):
         return {}
 
 
+class GatesObserved(gym.ObservationWrapper):
+    """The mask is part of the observation, as in PettingZoo and RLlib."""
+
+    def __init__(self):
+        super().__init__(Gates())
+        self.env.info = dict
+        self.observation_space = spaces.Dict(
+            gate=Gates.observation_space, action_mask=spaces.MultiBinary(3)
+        )
+
+    def observation(self, observation):
+        return {"gate": observation, "action_mask": self.env.allowed().astype(np.int8)}
+
+
+class Counting(Sampled):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def reset(self, **arguments):
+        self.calls.append("reset")
+        return super().reset(**arguments)
+
+    def step(self, action):
+        self.calls.append("step")
+        return super().step(action)
+
+    def close(self):
+        self.calls.append("close")
+
+
 class Drifting(gym.Env):
     """A point that the actions push about. With `reuse`, one array and one info serve for ever."""
 

@@ -28,7 +28,7 @@ def test_it_reports_on_taxi(command):
 def test_it_notices_an_ignored_seed_and_a_missing_time_limit(command):
     found = facts(command("check-env", f"{TOYS}:GloballyRandom")[1])
     assert found["Seed repeats"].startswith("no")
-    assert "the default" in found["Time limit"]
+    assert "cut off at 25,000" in found["Time limit"]
 
 
 def test_settings_apply_and_names_stay_text(command):

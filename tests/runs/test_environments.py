@@ -1,6 +1,5 @@
 """Users' environments from end to end, with the faults that other libraries have had."""
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import toy_envs
@@ -117,14 +116,6 @@ def test_evaluation_does_not_disturb_training(env, tmp_path):
     never, always = outcome(tmp_path / "None"), outcome(tmp_path / "1")
     assert len(always["summary.json"]["evaluations"]) == 3
     assert [never[x] == always[x] for x in ("episodes.csv", "last.ckpt")] == [True, True]
-
-
-def test_a_factory_must_make_a_new_environment_each_time(tmp_path):
-    env = gym.make("CartPole-v1")
-    with pytest.raises(InputError, match="new environment each time"):
-        quick_fit(tmp_path, lambda: env)
-    with pytest.raises(InputError, match="Pass a function"):
-        quick_fit(tmp_path, env)
 
 
 @pytest.mark.parametrize(

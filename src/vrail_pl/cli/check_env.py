@@ -16,9 +16,10 @@ def run(arguments: Namespace) -> None:
     from vrail_pl.cli._results import print_table
     from vrail_pl.config.loading import resolve_config
     from vrail_pl.envs.checking import check_env
+    from vrail_pl.envs.playing import Player
     from vrail_pl.runs.potentials import check_potential
 
     config = resolve_config(arguments.config, {"env": arguments.env}, arguments.overrides)
-    task, facts = check_env(config.env, config.features)
-    print_table(config.env.name, facts)
-    check_potential(config, task)
+    with Player(config.env, config.features) as player:
+        print_table(config.env.name, check_env(player))
+    check_potential(config, player.task)

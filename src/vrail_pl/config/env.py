@@ -15,7 +15,12 @@ class EnvSettings(Schema):
     kwargs: dict[str, Any] = Field(default_factory=dict)
     wrappers: tuple[Component, ...] = ()
     max_episode_steps: Count | None = None
+    cut_off_steps: Count | None = None
     masks: bool = True
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return {"cut_off_steps": 10_000} | super().migrated(stored)
 
     @property
     def name(self) -> str:

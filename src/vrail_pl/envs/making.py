@@ -1,28 +1,23 @@
-"""Making environments, and holding them to the Gymnasium interface."""
+"""Making environments from their settings."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
-from vrail_pl._utils.errors import InputError, located
+from vrail_pl._utils.errors import InputError, listing, located
 from vrail_pl.config import references
 from vrail_pl.config.arguments import from_plain
 from vrail_pl.config.env import EnvSettings
 from vrail_pl.config.fields import Component
-from vrail_pl.features.actions import Actions
+from vrail_pl.envs import interface
+from vrail_pl.envs.interface import checked_reward, reset  # noqa: F401
 from vrail_pl.features.known import layers
 
 DEFAULT_TIME_LIMIT = 10_000
-_LARGEST_REWARD = 1e30  # Replay holds float32.
 
-_OLD_API = (
-    "The environment uses the old Gym interface: reset must take a seed and return (observation, "
-    "info), and step must return (observation, reward, terminated, truncated, info). Update it, or "
-    "wrap it with the shimmy package."
-)
 _ADAPTERS = {
     "vrail/SparseTaxi-v0": "taxi:SparseTaxi",
     "vrail/WallTaxi-v0": "taxi:WallTaxi",
@@ -35,23 +30,53 @@ for _id, _entry in _ADAPTERS.items():
     )
 
 
+@contextmanager
+def open_env(settings: EnvSettings, **extra_kwargs: Any) -> Iterator[gym.Env]:
+    """The environment with its wrappers. It is closed afterwards, unless the user made it."""
+    env = None
+    try:
+        with _as_input_errors(settings):
+            env = _make_base(
+                settings, {**from_plain(settings.kwargs, "env.kwargs"), **extra_kwargs}
+            )
+            interface.require_single_env(env)
+            if settings.max_episode_steps and time_limit(env) is None:
+                # Inside the wrappers, where `gym.make` puts it too.
+                env = gym.wrappers.TimeLimit(env, settings.max_episode_steps)
+            interface.accept_options(env)
+            for wrapper in settings.wrappers:
+                env = _wrapped(env, wrapper)
+                interface.accept_options(env)
+        for space in ("observation_space", "action_space"):
+            if not isinstance(getattr(env, space, None), gym.Space):
+                raise InputError(f"The environment needs a Gymnasium space as its {space}.")
+        yield _limited(env, settings.max_episode_steps)
+    finally:
+        if hasattr(env, "close") and not interface.is_instance(settings.id):
+            env.close()  # type: ignore[union-attr]
+
+
 def make_env(
     settings: EnvSettings, *, other_than: gym.Env | None = None, **extra_kwargs: Any
 ) -> gym.Env:
-    """A new environment with its wrappers. It always has a time limit."""
+    """For callers that do not use a `Player` yet."""
+    opening = open_env(settings, **extra_kwargs)
+    env: Any = opening.__enter__()
+    _OPEN.append(opening)
+    if other_than is not None and env.unwrapped is other_than.unwrapped:
+        raise InputError(
+            "The factory must make a new environment each time: evaluation needs its own."
+        )
+    return env if time_limit(env) else gym.wrappers.TimeLimit(env, DEFAULT_TIME_LIMIT)
+
+
+_OPEN: list[Any] = []
+
+
+@contextmanager
+def _as_input_errors(settings: EnvSettings) -> Iterator[None]:
     try:
-        env = _make_base(settings, {**from_plain(settings.kwargs, "env.kwargs"), **extra_kwargs})
-        if not isinstance(env, gym.Env):
-            is_old = hasattr(env, "step") and not isinstance(env, gym.vector.VectorEnv)
-            raise InputError(
-                f"The environment must be a single gymnasium.Env, not {type(env).__name__}. "
-                + _OLD_API * is_old
-            )
-        if settings.max_episode_steps and time_limit(env) is None:
-            # Inside the wrappers, where `gym.make` puts it too.
-            env = gym.wrappers.TimeLimit(env, settings.max_episode_steps)
-        for wrapper in settings.wrappers:
-            env = _wrapped(env, wrapper)
+        yield
     except InputError:
         raise
     except gym.error.DeprecatedEnv as error:
@@ -65,19 +90,15 @@ def make_env(
         raise InputError(
             f"Cannot make the environment {settings.name}: {located(error)}"
         ) from error
-    if other_than is not None and env.unwrapped is other_than.unwrapped:
-        raise InputError(
-            "The factory must make a new environment each time: evaluation needs its own."
-        )
-    for space in ("observation_space", "action_space"):
-        if not isinstance(getattr(env, space, None), gym.Space):
-            raise InputError(f"The environment needs a Gymnasium space as its {space}.")
-    limit, own_limit = settings.max_episode_steps, time_limit(env)
-    if own_limit is None:
-        return gym.wrappers.TimeLimit(env, limit or DEFAULT_TIME_LIMIT)
-    if limit is not None and limit > own_limit:
+
+
+def _limited(env: gym.Env, limit: int | None) -> gym.Env:
+    own_limit = time_limit(env)
+    if limit is None or limit == own_limit:
+        return env
+    if own_limit and limit > own_limit:
         raise InputError(f"env.max_episode_steps is {limit}, but a wrapper cuts at {own_limit}.")
-    return gym.wrappers.TimeLimit(env, limit) if limit and limit < own_limit else env
+    return gym.wrappers.TimeLimit(env, limit)
 
 
 def _wrapped(env: gym.Env, wrapper: Component) -> gym.Env:
@@ -94,11 +115,13 @@ def _wrapped(env: gym.Env, wrapper: Component) -> gym.Env:
 
 def _make_base(settings: EnvSettings, kwargs: dict[str, Any]) -> Any:
     target = settings.id
-    if isinstance(target, gym.Env):
-        raise InputError(
-            "Pass a function that makes the environment, not the environment: evaluation needs "
-            "a second one."
-        )
+    if interface.is_instance(target):
+        if kwargs:
+            raise InputError(
+                f"The environment is already made, so it cannot be given {listing(kwargs)}. Pass "
+                "its class or a function that makes it."
+            )
+        return target
     if not isinstance(target, str):
         return target(**kwargs)  # type: ignore[misc]
     if target.endswith(".py"):
@@ -130,51 +153,6 @@ def episode_seed(run_seed: int, episode: int, *, evaluation: bool = False) -> in
         mixed %= 1 << 64
         mixed = (mixed ^ mixed >> 29) * multiplier
     return mixed % (1 << 64) >> 33
-
-
-def reset(env: gym.Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
-    try:
-        result = env.reset(seed=seed)
-    except TypeError as error:
-        if "unexpected keyword argument" in str(error):
-            raise InputError(f"{error}. {_OLD_API}") from error
-        raise
-    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-        raise InputError(_OLD_API)
-    return result
-
-
-def checked_reward(reward: Any) -> float:
-    try:
-        number = float(reward)
-    except (TypeError, ValueError):
-        raise InputError(f"A reward must be one number, not {reward!r:.40}.") from None
-    if not -_LARGEST_REWARD < number < _LARGEST_REWARD:
-        raise InputError(
-            f"The environment gave the reward {number}. Rewards must be finite; fix the "
-            "environment or clip them in a wrapper."
-        )
-    return number
-
-
-def try_out(env: gym.Env, actions: Actions) -> bool:
-    """Take one step, so that an old-style environment is refused before any work is done.
-
-    Returns whether it offers action masks.
-    """
-    _, info = reset(env, seed=0)
-    mask = mask_source(env, info)(info)
-    action = 0 if mask is None else int(np.argmax(actions.flat_mask(mask)))
-    try:
-        _, reward, _, _, info = env.step(actions.for_env(action))
-    except ValueError as error:
-        if "values to unpack (expected 5" in str(error):
-            raise InputError(_OLD_API) from error
-        raise
-    checked_reward(reward)
-    if not isinstance(info, dict):
-        raise InputError(f"The info that step returns must be a dict, not {info!r:.40}.")
-    return mask is not None or "action_mask" in info
 
 
 def mask_source(env: gym.Env, info: dict[str, Any]) -> Callable[[dict[str, Any]], Any]:

@@ -1,12 +1,15 @@
 """All that a trained agent needs to know about its environment, as plain data."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vrail_pl.config.schema import Schema
 from vrail_pl.features.actions import Actions
 from vrail_pl.features.feature import Features, ObservationPath
+
+MASK = "action_mask"  # its key in an info or an observation
 
 
 class Image(Schema):
@@ -23,6 +26,7 @@ class Task(Schema):
     actions: Actions
     images: tuple[Image, ...] = ()
     masked: bool = False
+    own_units: bool = False  # Whether it is read from beneath normalising wrappers.
 
     @property
     def n_actions(self) -> int:
@@ -49,6 +53,11 @@ class Task(Schema):
     @property
     def needs_function(self) -> bool:
         return any(feature.is_computed for feature in self.features)
+
+
+def observed_mask(observation: Any) -> Any:
+    """The action mask that is part of an observation, or None."""
+    return observation.get(MASK) if isinstance(observation, Mapping) else None
 
 
 class States(NamedTuple):
