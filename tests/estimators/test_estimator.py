@@ -1,13 +1,25 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 from training import quiet_trainer
 
 from vrail_pl import Feature, InputError, PotentialEstimator
+from vrail_pl.config.potential import EstimatorSettings
 
 MIXED = (Feature.categorical("colour", "rgb"), Feature(name="height"), Feature(name="speed"))
+
+
+each_form = pytest.mark.parametrize("form", ["additive", "linear", "quadratic"])
+
+
+def fitted(features, values, targets, **settings):
+    estimator = PotentialEstimator(features, **settings)
+    estimator.fit(values, targets)
+    return estimator
 
 
 def mixed_values(n, seed=0):
@@ -30,7 +42,7 @@ def quadratic_truth(values):
     ("form", "truth"), [("linear", linear_truth), ("quadratic", quadratic_truth)]
 )
 def test_ridge_recovers_a_function_of_its_form_from_unscaled_features(form, truth):
-    estimator = PotentialEstimator(MIXED, form=form, ridge=1e-9)
+    estimator = PotentialEstimator(MIXED, form=form, ridge=1e-12)
     seen, unseen = mixed_values(5000), mixed_values(50, seed=1)
     assert estimator.fit(seen, truth(seen))["r2"] == pytest.approx(1)
     np.testing.assert_allclose(estimator(unseen).detach(), truth(unseen), atol=1e-4)
@@ -41,19 +53,89 @@ def test_ridge_recovers_a_function_of_its_form_from_unscaled_features(form, trut
 @pytest.mark.parametrize("n", [4, 12, 200])
 def test_ridge_is_at_the_minimum_of_its_objective(form, n):
     """Whether there are fewer states than weights or more, which are solved in different ways."""
-    estimator, values = PotentialEstimator(MIXED, form=form, ridge=0.1), mixed_values(n)
-    targets = torch.tensor(np.random.default_rng(0).normal(size=n))
+    features = [Feature(name=name) for name in "abcde"]
+    values, targets = np.split(np.random.default_rng(0).uniform(size=(n, 6)), [5], axis=1)
+    estimator = PotentialEstimator(features, form=form, ridge=0.002)
     estimator.fit(values, targets)
-    weights = estimator.form.weights
-    (nn.functional.mse_loss(estimator(values), targets) + 0.1 * weights.square().sum()).backward()
-    assert weights.grad.abs().max() < 1e-9
+    potential = estimator.potential()
+    x = (values - values.mean(axis=0)) / [f.scale for f in potential.features]
+    errors = targets[:, 0] - estimator(values).detach().numpy()
+    assert errors.sum() == pytest.approx(0, abs=1e-9)
+    np.testing.assert_allclose(errors @ x, 2 * potential.linear * x.var(axis=0), atol=1e-9)
+    if form == "quadratic":
+        np.testing.assert_allclose((x.T * errors) @ x, 2 * potential.quadratic, atol=1e-9)
 
 
-def test_a_partial_step_moves_that_share_of_the_way():
-    estimator = PotentialEstimator([Feature.categorical("side", "lr")], form="linear", ridge=1e-12)
-    for expected in [3, 6], [5.1, 10.2]:
-        estimator.fit([[0], [1]], [10.0, 20.0], step=0.3)
-        np.testing.assert_allclose(estimator.potential().linear, expected)
+@each_form
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(
+    level=st.floats(-1e6, 1e6),
+    unit=st.sampled_from([1e-3, -2.0, 1e5]),
+    n=st.sampled_from([5, 300]),
+    categories_only=st.booleans(),
+)
+def test_a_fit_does_not_depend_on_the_level_or_unit_of_the_values(
+    form, level, unit, n, categories_only
+):
+    values, unseen, features = mixed_values(n), mixed_values(20, seed=1), MIXED
+    targets = quadratic_truth(values) + np.random.default_rng(0).normal(size=n)
+    if categories_only:
+        values, unseen, features = values[:, :1], unseen[:, :1], MIXED[:1]
+    plain = fitted(features, values, targets, form=form)(unseen).detach()
+    moved = fitted(features, values, unit * targets + level, form=form)(unseen).detach()
+    np.testing.assert_allclose((moved - level) / unit, plain, atol=1e-4)
+
+
+@each_form
+def test_a_fit_does_not_depend_on_the_level_or_unit_of_a_feature(form):
+    values = mixed_values(300).astype(float)
+    moved, targets = values * [1, 1e-4, 1e6] + [0, 50, -1e7], quadratic_truth(values)
+    first, second = (fitted(MIXED, x, targets, form=form)(x).detach() for x in (values, moved))
+    np.testing.assert_allclose(first, second, atol=1e-5)
+
+
+@each_form
+def test_more_data_weakens_the_penalty_but_not_in_runs_stored_before_it_did(form):
+    def error(copies, **stored):
+        values = np.tile(mixed_values(100), (copies, 1))
+        estimator = PotentialEstimator(MIXED, **{"form": form, "ridge": 0.1} | stored)
+        return estimator.fit(values, linear_truth(values))["rmse"]
+
+    assert error(100) < error(10) / 3 < error(1) / 9
+    stored = EstimatorSettings.migrated({"form": form})
+    assert error(100, **stored) == pytest.approx(error(1, **stored), rel=0.05)
+
+
+@each_form
+def test_a_rare_category_is_not_shrunk(form):
+    labels = np.random.default_rng(0).integers(1, 400, (2000, 1))
+    labels[0] = 0
+    feature = Feature.categorical("item", range(400))
+    estimator = fitted([feature], labels, 10.0 * (labels == 0) - 50, form=form)
+    np.testing.assert_allclose(estimator([[0], [7]]).detach(), [-40, -50], atol=0.02)
+
+
+@each_form
+def test_a_partial_step_moves_that_share_of_the_way_while_the_scaling_follows_the_data(form):
+    estimator, x = PotentialEstimator(["x"], form=form, ridge=1e-12), np.arange(5.0)[:, None]
+    estimator.fit(1000 * x - 500, 2000 * x - 1000, step=0.3)
+    estimator.fit(x, 10 * x + 1, step=0.5)
+    np.testing.assert_allclose(estimator(x).detach(), (0.6 * x + 10 * x + 1)[:, 0] / 2, atol=1e-4)
+    np.testing.assert_allclose(estimator.last_fit.over(estimator.features)(x), 10 * x[:, 0] + 1)
+
+
+def test_a_feature_that_hardly_moved_in_the_first_fit_is_fitted_as_well_later():
+    estimator, x = PotentialEstimator(["x"], form="quadratic"), np.linspace(-1, 1, 500)[:, None]
+    estimator.fit(1e6 * x, x)
+    assert estimator.fit(x, x**2)["r2"] > 0.999
+
+
+def test_kept_states_stay_in_with_the_targets_that_they_had():
+    side = Feature.categorical("side", "lr")
+    estimator = PotentialEstimator([side], form="linear", ridge=1e-12, kept_states=3)
+    estimator.fit([[0], [0], [1]], [100.0, 2.0, 10.0])
+    estimator.fit([[1]], [20.0])
+    assert estimator([[0], [1]]).tolist() == pytest.approx([2, 15])
 
 
 def test_the_papers_fifty_steps_of_adam_move_each_weight_by_at_most_a_half():
@@ -64,8 +146,8 @@ def test_the_papers_fifty_steps_of_adam_move_each_weight_by_at_most_a_half():
         np.testing.assert_allclose(estimator.potential().linear, [expected, -expected], atol=1e-3)
 
 
-def test_scaling_is_frozen_at_the_first_fit():
-    estimator = PotentialEstimator(["x"], form="linear")
+def test_the_gradient_solver_keeps_the_scaling_of_its_first_fit():
+    estimator = PotentialEstimator(["x"], form="linear", solver="gradient")
     estimator.fit([[1.0], [3.0]], [0.0, 1.0])
     estimator.fit([[100.0], [300.0]], [0.0, 1.0])
     (feature,) = estimator.potential().features
@@ -85,16 +167,48 @@ def test_a_custom_form_is_fitted_by_gradient_descent():
     assert function.at(values[3]) == pytest.approx(targets[3], abs=0.01)
 
 
-def test_the_estimator_trains_alone_under_a_stock_trainer_on_small_batches(tmp_path):
-    values = mixed_values(300)
-    dataset = TensorDataset(torch.tensor(values), torch.tensor(quadratic_truth(values)))
-    estimator, trainer = (
-        PotentialEstimator(MIXED, ridge=1e-9),
-        quiet_trainer(tmp_path, max_epochs=1),
-    )
-    trainer.fit(estimator, DataLoader(dataset, batch_size=4))
-    np.testing.assert_allclose(estimator(values).detach(), quadratic_truth(values), atol=1e-4)
+@each_form
+def test_it_fits_validates_tests_predicts_and_reloads_under_a_stock_trainer(form, tmp_path):
+    def loader(seed, level=0):
+        values = mixed_values(300, seed) * [1, 1 - seed / 2, 1 - seed / 2] + [0, 500 * seed, 0]
+        tensors = torch.tensor(values), torch.tensor(linear_truth(values) + level)
+        return DataLoader(TensorDataset(*tensors), batch_size=64)
+
+    estimator = PotentialEstimator(MIXED, form=form, ridge=1e-9)
+    trainer, held_out = quiet_trainer(tmp_path, max_epochs=1), loader(1)
+    trainer.fit(estimator, loader(0), held_out)
     assert trainer.callback_metrics["r2"] == pytest.approx(1)
+    assert trainer.callback_metrics["val_r2"] == pytest.approx(1)
+    trainer.save_checkpoint(tmp_path / "e.ckpt")
+    loaded = PotentialEstimator.load_from_checkpoint(tmp_path / "e.ckpt", weights_only=True)
+    assert loaded.features == MIXED and loaded.settings == estimator.settings
+    for stage, run in ("val", trainer.validate), ("test", trainer.test):
+        [scores] = run(loaded, loader(1, level=3), verbose=False)
+        assert scores[f"{stage}_rmse"] == pytest.approx(3, abs=1e-3)
+    predicted = torch.cat(trainer.predict(loaded, held_out))
+    np.testing.assert_allclose(predicted, held_out.dataset.tensors[1], atol=1e-3)
+
+
+@each_form
+def test_gradients_reach_the_input(form):
+    values = mixed_values(300)
+    estimator = fitted(MIXED, values, linear_truth(values), form=form, ridge=1e-9)
+    inputs = torch.tensor([[1, 1003.0, 0.001]], requires_grad=True)
+    output = estimator(inputs)
+    output.backward()
+    assert output.dtype == torch.float32
+    np.testing.assert_allclose(inputs.grad[0, 1:], [0.1, -200], rtol=1e-3)
+
+
+@each_form
+def test_a_parents_optimiser_can_train_it(form):
+    estimator, x = PotentialEstimator(["x"], form=form), torch.linspace(-2, 2, 50)[:, None]
+    optimizer = torch.optim.Adam(estimator.parameters(), lr=0.1)
+    for _ in range(150):
+        optimizer.zero_grad()
+        nn.functional.mse_loss(estimator(x), x[:, 0]).backward()
+        optimizer.step()
+    np.testing.assert_allclose(estimator.over(estimator.features)(x.numpy()), x[:, 0], atol=0.02)
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
         (lambda text: text[:-20], "not valid JSON"),
         (lambda text: '{"weights": []}', "not a vrail-pl potential"),
         (lambda text: "[" * 100_000, "nested too deeply|not valid JSON"),
-        (lambda text: text.replace('version": 1', 'version": 2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('version": 1', 'version": 3'), "version 3.*Upgrade"),
         (lambda text: text.replace('"form"', '"gamma": 1, "form"'), "'gamma' is repeated"),
         (lambda text: text.replace("10.0", "NaN"), r"weights\.linear\.1"),
         (lambda text: text.replace("10.0", "1e300"), r"weights\.linear\.1"),

@@ -22,7 +22,7 @@ class EffectHistory(OptionalCallback):
 
     @dispensable
     def on_cycle_end(self, report: CycleReport) -> None:
-        if potential := report.fitted:
+        if (potential := report.fitted) and potential.terms is None:
             values = report.states.values
             if self.data.settings.fit_states != "distinct":
                 values = np.unique(values, axis=0)

@@ -1,38 +1,57 @@
 """The settings of the potential and its estimator."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
-from vrail_pl.config.fields import Code, Count, Number, Positive
+from vrail_pl.config.fields import Code, Count, Number, Positive, Whole
 from vrail_pl.config.schema import Schema
 
 UNFITTED_FORMS = ("none", "constant")
+SOLVED_FORMS = ("additive", "linear", "quadratic")
 
 
 class EstimatorSettings(Schema):
     form: Code = "quadratic"
     solver: Literal["ridge", "gradient"] | None = None
     ridge: Positive = 1e-3
+    ridge_states: Count | None = 1000
+    knots: Annotated[Count, Field(ge=2, le=64)] = 8
+    pairs: Annotated[Whole, Field(le=64)] = 4
     epochs: Count = 50
     learning_rate: Positive = 1e-2
     kept_states: Count | None = None
 
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Before `ridge_states`, the penalty grew with the number of states."""
+        chosen = {key: stored[key] for key in ("form", "solver") if key in stored}
+        is_unused = "ridge" in cls.model_construct(**chosen).unused_settings
+        return dict(stored) if is_unused else {"ridge_states": None, **stored}
+
     @property
     def chosen_solver(self) -> str:
-        return self.solver or ("ridge" if self.form in ("linear", "quadratic") else "gradient")
+        return self.solver or ("ridge" if self.form in SOLVED_FORMS else "gradient")
 
     @property
     def unused_settings(self) -> set[str]:
         if self.form in UNFITTED_FORMS:
             return set(EstimatorSettings.model_fields) - {"form"}
-        return {"epochs", "learning_rate"} if self.chosen_solver == "ridge" else {"ridge"}
+        is_ridge = self.chosen_solver == "ridge"
+        unused = {"epochs", "learning_rate"} if is_ridge else {"ridge", "ridge_states"}
+        return unused if self.form == "additive" else unused | {"knots", "pairs"}
+
+    def penalty(self, states: int) -> float:
+        """What a squared weight costs beside the summed squared errors of `states` states."""
+        return self.ridge * (self.ridge_states or states)
 
     @model_validator(mode="after")
     def _uses_its_settings(self) -> Self:
+        if self.form == "additive" and self.chosen_solver != "ridge":
+            raise ValueError("The gradient solver needs form: linear or quadratic, or your own.")
         if unused := self.unused_settings & self.changed():
-            is_fitted = self.form not in UNFITTED_FORMS
-            user = f"{self.chosen_solver} solver" if is_fitted else f"form {self.form}"
+            is_solvers = self.form not in UNFITTED_FORMS and min(unused) not in ("knots", "pairs")
+            user = f"{self.chosen_solver} solver" if is_solvers else f"form {self.form}"
             raise ValueError(f"{min(unused)} does not apply to the {user}.")
         return self
 
@@ -45,7 +64,7 @@ class PotentialSettings(EstimatorSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        forms = (*UNFITTED_FORMS, "linear", "quadratic")
+        forms = (*UNFITTED_FORMS, *SOLVED_FORMS)
         if isinstance(self.form, str) and self.form not in forms and ":" not in self.form:
             raise ValueError(f"form is {self.form!r}, but should be one of {', '.join(forms)}.")
         if (self.form == "constant") != (self.value is not None):

@@ -1,12 +1,13 @@
 """The DL stage: fit an interpretable function of the features to values."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import nn
 
 from vrail_pl._utils.averages import r_squared
@@ -15,93 +16,142 @@ from vrail_pl._utils.errors import InputError, TrainingError
 from vrail_pl._utils.lightning import LightningModule
 from vrail_pl.config import references
 from vrail_pl.config.potential import EstimatorSettings
+from vrail_pl.estimators.additive import Additive
 from vrail_pl.estimators.forms import FORMS, Form
 from vrail_pl.features import feature as named
 from vrail_pl.features.feature import Feature
 from vrail_pl.shaping.potential import Potential, PotentialFunction, check_values
 
+_DEFAULT = EstimatorSettings()
+
+Batch = Sequence[torch.Tensor]
+
 
 class PotentialEstimator(LightningModule):
-    """Maps values [n, features] (a category's position, or an unscaled number) to Φ [n].
+    """Maps values [n, features] (a label's position, or an unscaled number) to Φ [n].
 
-    A plain name among `features` is a continuous feature. `settings` are those of a config's
-    `potential` group; `form` may also be a function from the features to a module.
+    Alone under a `Trainer` it takes batches of (values, targets), and fits once an epoch, to all
+    of them. It logs `r2` and `rmse`, and with the prefixes `val_` and `test_` on held-out data.
 
-    Alone under a `Trainer` it takes batches of (values, targets) and fits once an epoch, to all.
+    Args:
+        features: Each is a `Feature`, its fields as a mapping, or the name of a number.
+        form: "additive", "linear", "quadratic", or a function from the features to a module
+            that maps their encoding [n, columns] to [n].
+        solver: "ridge" solves in closed form. "gradient" is the paper's way, and the default for
+            a form of your own.
+        ridge: The penalty on squared weights, beside the mean squared error of `ridge_states`
+            states. With more states it counts for less.
+        ridge_states: See `ridge`. None stands for as many as are fitted.
+        knots: The most knots in a curve of the additive form.
+        pairs: The most surfaces in the additive form.
+        epochs: The gradient solver's steps in each fit.
+        learning_rate: The gradient solver's learning rate.
+        kept_states: Fit to this many of the latest states, those of earlier fits included.
     """
 
     center: torch.Tensor
     scale: torch.Tensor
     fits: torch.Tensor
 
-    def __init__(self, features: Sequence[Feature | str], **settings: Any) -> None:
+    def __init__(
+        self,
+        features: Sequence[str | dict[str, Any] | Feature],
+        *,
+        form: str | Callable[[Sequence[Feature]], nn.Module] = _DEFAULT.form,
+        solver: Literal["ridge", "gradient"] | None = _DEFAULT.solver,
+        ridge: float = _DEFAULT.ridge,
+        ridge_states: int | None = _DEFAULT.ridge_states,
+        knots: int = _DEFAULT.knots,
+        pairs: int = _DEFAULT.pairs,
+        epochs: int = _DEFAULT.epochs,
+        learning_rate: float = _DEFAULT.learning_rate,
+        kept_states: int | None = _DEFAULT.kept_states,
+    ) -> None:
+        given = locals()
         super().__init__()
         self.automatic_optimization = False
-        self.settings = EstimatorSettings.checked(settings)
-        self.features = tuple(Feature(name=f) if isinstance(f, str) else f for f in features)
+        self.settings = EstimatorSettings.checked({k: given[k] for k in dict(_DEFAULT)})
+        self.features = tuple(map(_as_feature, features))
         named.check_unique(self.features)
+        plain = [f.model_dump(mode="json", exclude_defaults=True) for f in self.features]
+        # A checkpoint holds no code, so a form of the user's own is passed again when loading.
+        is_known = form in ("additive", *FORMS)
+        stored_form = form if is_known else f"{references.UNNAMED}:form"
+        self.save_hyperparameters(
+            {**dict(self.settings), "features": plain, "form": stored_form}, logger=False
+        )
         self._counts = named.category_counts(self.features)
-        make_form = FORMS.get(self.settings.form) or references.resolve(self.settings.form)
-        self.form: nn.Module = make_form(self.features).double()
-        if self.settings.chosen_solver == "ridge" and not isinstance(self.form, Form):
-            raise InputError("A custom form has no closed-form solution. Use solver: gradient.")
+        self.form: nn.Module
+        if form == "additive":
+            self.form = Additive(self.features, self.settings.knots, self.settings.pairs)
+        else:
+            self.form = references.resolve(FORMS.get(form, form))(self.features).double()
+            if self.settings.chosen_solver == "ridge" and not isinstance(self.form, Form):
+                raise InputError("A custom form has no closed-form solution. Use solver: gradient.")
         self.register_buffer("center", torch.zeros(len(self.features), dtype=torch.float64))
         self.register_buffer("scale", torch.ones(len(self.features), dtype=torch.float64))
         self.register_buffer("fits", torch.tensor(0))
         self._kept = torch.zeros(0, len(self.features) + 1, dtype=torch.float64)
         self.last_fit: Potential | None = None  # before the step towards it
-        self._epoch_batches: list[Sequence[torch.Tensor]] = []
+        self._training_batches: list[Batch] = []
+        self._scored_batches: dict[int, list[Batch]] = {}
 
-    def forward(self, values: torch.Tensor | np.ndarray) -> torch.Tensor:
-        return self.form(self._encode(self._checked(values)))
+    def forward(self, values: torch.Tensor | ArrayLike) -> torch.Tensor:
+        """Φ [n]. Gradients reach the numbers among `values`, and a tensor keeps its precision."""
+        checked = self._checked(values)
+        tensor = values if isinstance(values, torch.Tensor) else torch.tensor(checked).double()
+        inputs = tensor.to(self.center)
+        out = self.form(inputs if isinstance(self.form, Additive) else self._encode(inputs))
+        return out.to(tensor.dtype) if tensor.is_floating_point() else out
 
-    def fit(self, values: Any, targets: Any, step: float = 1.0) -> dict[str, float]:
-        """Move `step` of the way to the best fit. Returns that fit's `r2` and `rmse`."""
-        values = self._checked(values)
-        targets = torch.as_tensor(targets).to(self.center, copy=True).flatten()
-        if len(targets) != len(values) or not len(targets):
-            raise InputError(f"There are {len(targets)} targets for {len(values)} states.")
-        if not (np.isfinite(values).all() and targets.isfinite().all()):
+    def fit(
+        self, values: torch.Tensor | ArrayLike, targets: torch.Tensor | ArrayLike, step: float = 1.0
+    ) -> dict[str, float]:
+        """Move towards the best fit. Returns that fit's `r2` and `rmse`.
+
+        Args:
+            values: The states [n, features].
+            targets: What each is worth [n].
+            step: The share of the way to go. `last_fit` is always the fit itself.
+        """
+        states, wanted = self._checked(values), _as_array(targets).astype(float).ravel()
+        if len(wanted) != len(states) or not len(wanted):
+            raise InputError(f"There are {len(wanted)} targets for {len(states)} states.")
+        if not (np.isfinite(states).all() and np.isfinite(wanted).all()):
             raise InputError("The values and targets to fit must be finite.")
         if size := self.settings.kept_states:
             # Earlier fits' states stay in, with the targets that they had then.
-            rows = torch.column_stack([torch.tensor(values), targets.cpu()])
+            rows = torch.from_numpy(np.column_stack([states, wanted]))
             self._kept = torch.cat([self._kept, rows])[-size:]
-            values, targets = self._kept[:, :-1].numpy(), self._kept[:, -1].to(self.center)
-        if not self.fits:
-            # Frozen from here on, so that the weights of different cycles mean the same.
-            center, scale = named.measure_scaling(values, self._counts)
-            self.center.copy_(torch.from_numpy(center))
-            self.scale.copy_(torch.from_numpy(scale))
-        x = self._encode(values)
-        before = [parameter.detach().clone() for parameter in self.form.parameters()]
-        if isinstance(self.form, Form) and self.settings.chosen_solver == "ridge":
-            self.form.solve(x, targets, self.settings.ridge)
+            states, wanted = self._kept[:, :-1].numpy(), self._kept[:, -1].numpy()
+        if isinstance(self.form, Additive):
+            penalty = self.settings.penalty(len(states))
+            self.last_fit, fitted = self.form.solve(states, wanted, penalty, step)
         else:
-            self._descend(x, targets)
-        with torch.no_grad():
-            fitted, wanted = self.form(x).numpy(force=True), targets.numpy(force=True)
-            self.last_fit = self.potential()
-            for parameter, old in zip(self.form.parameters(), before, strict=True):
-                parameter.lerp_(old, 1 - step)
+            fitted = self._fit_encoded(states, wanted, step)
         if not np.isfinite(fitted).all():
             raise TrainingError("The potential's fit is not finite. Lower potential.learning_rate.")
         self.fits += 1
-        return {
-            "r2": r_squared(fitted, wanted),
-            "rmse": float(np.mean((fitted - wanted) ** 2) ** 0.5),
-        }
+        return _scores(fitted, wanted)
 
     def potential(self, gamma: float = 0.99) -> Potential | None:
-        """A frozen copy that can be saved. A custom form has none."""
+        """A frozen copy that can be saved. A custom form has none.
+
+        Args:
+            gamma: The discount that the fitted values were learned with.
+        """
+        if isinstance(self.form, Additive):
+            return self.form.potential(gamma)
         if not isinstance(self.form, Form):
             return None
         scaling = zip(self.features, self.center.tolist(), self.scale.tolist(), strict=True)
-        features = tuple(f.model_copy(update={"center": c, "scale": s}) for f, c, s in scaling)
+        features = tuple(
+            f if f.labels else f.model_copy(update={"center": c, "scale": s}) for f, c, s in scaling
+        )
         return Potential(features, *self.form.polynomial(), gamma=gamma)
 
     def over(self, features: Sequence[Feature]) -> PotentialFunction:
-        """The present Φ as a function of the values of `features`."""
+        """The present Φ as a function of the values of `features`, which include ours."""
         potential = self.potential()
         return potential.over(features) if potential else _ModulePotential(self, features)
 
@@ -114,36 +164,114 @@ class PotentialEstimator(LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return step_clock()
 
-    def training_step(self, batch: Sequence[torch.Tensor], batch_idx: int) -> None:
-        self._epoch_batches.append(batch)
+    def training_step(self, batch: Batch, batch_idx: int) -> None:
+        self._training_batches.append(batch)
         clock: Any = self.optimizers()
         clock.step()
 
-    def on_train_epoch_end(self) -> None:
-        if self._epoch_batches:
-            values, targets = map(torch.cat, zip(*self._epoch_batches, strict=True))
-            self._epoch_batches.clear()
-            self.log_dict(self.fit(values, targets))
+    def on_train_batch_end(self, *_: Any) -> None:
+        # Lightning validates before it calls `on_train_epoch_end`.
+        if self.trainer.is_last_batch or self.trainer.global_step == self.trainer.max_steps:
+            self._fit_collected()
 
-    def _checked(self, values: torch.Tensor | np.ndarray) -> np.ndarray:
-        array = values.numpy(force=True) if isinstance(values, torch.Tensor) else np.asarray(values)
+    def on_train_epoch_end(self) -> None:
+        self._fit_collected()
+
+    def validation_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self._scored_batches.setdefault(dataloader_idx, []).append((self(batch[0]), batch[1]))
+
+    test_step = validation_step
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    def predict_step(self, batch: Batch | torch.Tensor, *_: int) -> torch.Tensor:
+        return self(batch if isinstance(batch, torch.Tensor) else batch[0])
+
+    def _fit_collected(self) -> None:
+        batches, self._training_batches = self._training_batches, []
+        if batches:
+            values, targets = map(torch.cat, zip(*batches, strict=True))
+            self.log_dict(self.fit(values, targets), on_step=False, on_epoch=True, batch_size=1)
+
+    def _log_scores(self, stage: str) -> None:
+        """Over the whole epoch, since R² is not a mean over batches."""
+        loaders, self._scored_batches = self._scored_batches, {}
+        for index, batches in loaders.items():
+            fitted, wanted = (_as_array(torch.cat(x)).ravel() for x in zip(*batches, strict=True))
+            suffix = f"/dataloader_idx_{index}" * (len(loaders) > 1)
+            self.log_dict({f"{stage}_{k}{suffix}": x for k, x in _scores(fitted, wanted).items()})
+
+    def _checked(self, values: torch.Tensor | ArrayLike) -> np.ndarray:
+        array = _as_array(values)
         check_values(array, len(self.features), np.arange(len(self.features)), self._counts)
         return array
 
-    def _encode(self, values: np.ndarray) -> torch.Tensor:
-        scaling = self.center.numpy(force=True), self.scale.numpy(force=True)
-        return torch.tensor(named.encode(values, self._counts, *scaling), device=self.center.device)
+    def _encode(self, values: torch.Tensor) -> torch.Tensor:
+        """The differentiable counterpart of `features.feature.encode`."""
+        scaled = (values - self.center) / self.scale
+        if not self._counts.any():
+            return scaled
+        counts = torch.as_tensor(self._counts, device=values.device)
+        widths = counts.clamp(min=1)
+        columns = widths.cumsum(0) - widths + torch.where(counts > 0, values, 0).long()
+        x = scaled.new_zeros(len(values), int(widths.sum()))
+        return x.scatter(1, columns, torch.where(counts > 0, 1, scaled))
 
+    def _fit_encoded(self, values: np.ndarray, targets: np.ndarray, step: float) -> np.ndarray:
+        solved: Any = self.form if self.settings.chosen_solver == "ridge" else None
+        # Gradient descent goes on from the last weights, so for it the first scaling stays.
+        if solved or not self.fits:
+            center, scale = map(self.center.new_tensor, named.measure_scaling(values, self._counts))
+            if solved:
+                widths = torch.tensor([f.width for f in self.features], device=center.device)
+                change = torch.stack([scale, center - self.center]) / self.scale
+                solved.rescale(*change.repeat_interleave(widths, dim=1))
+            self.center.copy_(center)
+            self.scale.copy_(scale)
+        x, wanted = self._encode(self.center.new_tensor(values)), self.center.new_tensor(targets)
+        before = [parameter.detach().clone() for parameter in self.form.parameters()]
+        if solved:
+            solved.solve(x, wanted, self.settings.penalty(len(x)))
+        else:
+            self._descend(x, wanted)
+        with torch.no_grad():
+            fitted, self.last_fit = self.form(x).numpy(force=True), self.potential()
+            for parameter, old in zip(self.form.parameters(), before, strict=True):
+                parameter.lerp_(old, 1 - step)
+        return fitted
+
+    @torch.enable_grad()
     def _descend(self, x: torch.Tensor, targets: torch.Tensor) -> None:
         """As in the paper: full batches, with a fresh Adam that starts from the last weights."""
         optimizer = torch.optim.Adam(self.form.parameters(), lr=self.settings.learning_rate)
         for _ in range(self.settings.epochs):
+            optimizer.zero_grad()
             fitted = self.form(x)
             if fitted.shape != targets.shape:
                 raise InputError(f"A form must map x to shape [n], not to {list(fitted.shape)}.")
             nn.functional.mse_loss(fitted, targets).backward()
             optimizer.step()
-            optimizer.zero_grad()
+        optimizer.zero_grad()
+
+
+def _as_feature(given: str | Mapping[str, Any] | Feature) -> Feature:
+    return Feature.checked({"name": given} if isinstance(given, str) else given)
+
+
+def _as_array(given: torch.Tensor | ArrayLike) -> np.ndarray:
+    """Float32 stays as it is, which spares a wide table a copy. The rest becomes float64."""
+    if isinstance(given, torch.Tensor):
+        given = (given if given.dtype == torch.float32 else given.cpu().double()).numpy(force=True)
+    array = np.asarray(given)
+    return np.ascontiguousarray(array, None if array.dtype == np.float32 else float)
+
+
+def _scores(fitted: np.ndarray, wanted: np.ndarray) -> dict[str, float]:
+    return {"r2": r_squared(fitted, wanted), "rmse": float(np.mean((fitted - wanted) ** 2) ** 0.5)}
 
 
 class _ModulePotential:

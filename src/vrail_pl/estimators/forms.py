@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
 from vrail_pl._utils.errors import InputError
-from vrail_pl.estimators.ridge import ridge
 from vrail_pl.features.feature import Feature, check_quadratic_size
 
 # Ridge solves one equation for each weight or for each state, whichever are fewer.
@@ -17,7 +17,7 @@ _CHUNK = 2048
 
 
 class Form(nn.Module):
-    """A form that is linear in its weights, so ridge regression can solve for them."""
+    """A polynomial. It is linear in its weights, so ridge regression can solve for them."""
 
     degree: int
 
@@ -25,41 +25,94 @@ class Form(nn.Module):
         super().__init__()
         # One-hot groups can express the lower terms themselves. Otherwise x gains a final 1.
         self.has_one = not all(feature.labels for feature in features)
+        self._groups = len(features)
         columns = sum(feature.width for feature in features) + self.has_one
         self.weights = nn.Parameter(torch.zeros([columns] * self.degree, dtype=torch.float64))
 
+    @torch.no_grad()
     def solve(self, x: torch.Tensor, targets: torch.Tensor, penalty: float) -> None:
-        """Minimise the mean squared error plus `penalty` times the sum of squared weights."""
-        x = self._extended(x)
-        n_terms = math.comb(x.shape[1] + self.degree - 1, self.degree)
+        """Minimise the summed squared error plus `penalty` times the sum of squared weights.
+
+        The constant is free. A column's own weight is measured in the column's standard
+        deviations, so a rare category loses no larger a share than a common one.
+        """
+        live = (x != x[0]).any(dim=0).nonzero()[:, 0]
+        varying, level = x[:, live], targets.mean()
+        spread = varying.std(dim=0, correction=0) if len(live) else x.new_ones(0)
+        n_terms = math.comb(len(live) + self.degree, self.degree) - 1
         if min(n_terms, len(x)) > MAX_EQUATIONS:
             raise InputError(
                 f"Ridge cannot fit {n_terms:,} weights to {len(x):,} states. Use at most "
-                f"{MAX_EQUATIONS:,} states, fewer features, or the gradient solver."
+                f"{MAX_EQUATIONS:,} states, fewer features, or the additive form."
             )
-        if n_terms <= len(x):
-            chunks = zip(x.split(_CHUNK), targets.split(_CHUNK), strict=True)
-            weights = self._from_terms(ridge(((self._terms(a), b) for a, b in chunks), penalty))
-        else:
-            gram = (x @ x.T).pow_(self.degree)
-            gram.diagonal().add_(penalty * len(x))
-            weighted = x.T * torch.linalg.solve(gram, targets)
-            weights = weighted @ x if self.degree == 2 else weighted.sum(dim=1)
-        with torch.no_grad():
-            self.weights.copy_(weights)
+        solver = self._solve_by_terms if n_terms <= len(x) else self._solve_by_states
+        linear, quadratic = x.new_zeros(x.shape[1]), None
+        linear[live], products = solver(varying, spread, targets - level, penalty)
+        fitted = x @ linear
+        if products is not None:
+            quadratic = x.new_zeros(x.shape[1], x.shape[1])
+            quadratic[live[:, None], live] = products
+            fitted += (varying @ products * varying).sum(dim=1)
+        self._assign(level - fitted.mean(), linear, quadratic)
+
+    @torch.no_grad()
+    def rescale(self, stretch: torch.Tensor, shift: torch.Tensor) -> None:
+        """Keep the function as it is, when the old x is `stretch` times the new plus `shift`."""
+        if self.has_one:
+            for axis in range(self.degree):
+                weights = self.weights.transpose(axis, -1)
+                weights[..., -1] += weights[..., :-1] @ shift
+                weights[..., :-1] *= stretch
 
     def polynomial(self) -> tuple[float, np.ndarray, np.ndarray | None]:
         """The constant, linear and quadratic weights."""
         raise NotImplementedError
 
+    def _assign(self, constant: torch.Tensor, linear: torch.Tensor, quadratic: Any) -> None:
+        raise NotImplementedError
+
     def _extended(self, x: torch.Tensor) -> torch.Tensor:
         return nn.functional.pad(x, (0, 1), value=1.0) if self.has_one else x
 
-    def _terms(self, x: torch.Tensor) -> torch.Tensor:
-        return x
+    def _solve_by_terms(
+        self, x: torch.Tensor, spread: torch.Tensor, targets: torch.Tensor, penalty: float
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        width = x.shape[1]
+        rows, columns = torch.triu_indices(*[width * (self.degree - 1)] * 2, device=x.device)
+        # Each pair once. The factor √2 keeps the penalty that of the whole symmetric matrix.
+        factors = (1.0 + (rows != columns).to(x)).sqrt()
+        gram = moment = sums = x.new_zeros(())
+        for part, wanted in zip(x.split(_CHUNK), targets.split(_CHUNK), strict=True):
+            terms = torch.cat(
+                [(part / spread).T, part.T[rows] * part.T[columns] * factors[:, None]]
+            )
+            gram, moment, sums = (
+                gram + terms @ terms.T,
+                moment + terms @ wanted,
+                sums + terms.sum(1),
+            )
+        gram -= sums.outer(sums) / len(x)
+        gram.diagonal().add_(penalty)
+        solution = torch.linalg.solve(gram, moment)
+        if self.degree == 1:
+            return solution / spread, None
+        products = x.new_zeros(width, width)
+        products[rows, columns] = products[columns, rows] = solution[width:] / factors
+        return solution[:width] / spread, products
 
-    def _from_terms(self, solution: torch.Tensor) -> torch.Tensor:
-        return solution
+    def _solve_by_states(
+        self, x: torch.Tensor, spread: torch.Tensor, targets: torch.Tensor, penalty: float
+    ) -> tuple[torch.Tensor, torch.Tensor | None]:
+        standard = (x - x.mean(dim=0)) / spread
+        gram = standard @ standard.T
+        if self.degree == 2:
+            gram += (x @ x.T).square_()
+            gram -= gram.mean(dim=0)
+            gram -= gram.mean(dim=1, keepdim=True)
+        gram.diagonal().add_(penalty)
+        duals = torch.linalg.solve(gram, targets)
+        duals -= duals.mean()
+        return duals @ standard / spread, (x.T * duals) @ x if self.degree == 2 else None
 
 
 class Linear(Form):
@@ -71,8 +124,14 @@ class Linear(Form):
         return self._extended(x) @ self.weights
 
     def polynomial(self) -> tuple[float, np.ndarray, None]:
-        w = self.weights.numpy(force=True).copy()
+        w = self.weights.numpy(force=True).astype(float)
         return (float(w[-1]), w[:-1], None) if self.has_one else (0.0, w, None)
+
+    def _assign(self, constant: torch.Tensor, linear: torch.Tensor, quadratic: None) -> None:
+        if self.has_one:
+            self.weights.copy_(torch.cat([linear, constant[None]]))
+        else:
+            self.weights.copy_(linear + constant / self._groups)
 
 
 class Quadratic(Form):
@@ -89,25 +148,19 @@ class Quadratic(Form):
         return (x @ self.weights * x).sum(dim=1)
 
     def polynomial(self) -> tuple[float, np.ndarray, np.ndarray]:
-        w = self.weights.numpy(force=True).copy()
+        w = self.weights.numpy(force=True).astype(float)
         if self.has_one:
             return float(w[-1, -1]), w[-1, :-1] + w[:-1, -1], w[:-1, :-1]
         return 0.0, np.zeros(len(w)), w
 
-    def _terms(self, x: torch.Tensor) -> torch.Tensor:
-        rows, columns, factors = self._upper_triangle()
-        return x[:, rows] * x[:, columns] * factors
-
-    def _from_terms(self, solution: torch.Tensor) -> torch.Tensor:
-        rows, columns, factors = self._upper_triangle()
-        weights = torch.zeros_like(self.weights)
-        weights[rows, columns] = weights[columns, rows] = solution / factors
-        return weights
-
-    def _upper_triangle(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Each pair once. The factor √2 keeps the penalty that of the whole symmetric matrix."""
-        rows, columns = torch.triu_indices(*self.weights.shape).to(self.weights.device)
-        return rows, columns, (1.0 + (rows != columns).double()).sqrt()
+    def _assign(
+        self, constant: torch.Tensor, linear: torch.Tensor, quadratic: torch.Tensor
+    ) -> None:
+        if self.has_one:
+            self.weights[:-1, :-1], self.weights[-1, -1] = quadratic, constant
+            self.weights[-1, :-1] = self.weights[:-1, -1] = linear / 2
+        else:
+            self.weights.copy_(quadratic + linear.diag() + constant / self._groups**2)
 
 
-FORMS = {"linear": Linear, "quadratic": Quadratic}
+FORMS: dict[Any, type[Form]] = {"linear": Linear, "quadratic": Quadratic}

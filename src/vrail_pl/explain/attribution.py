@@ -38,8 +38,8 @@ class Attribution:
 
     def __init__(self, function: PotentialFunction, task: Task, visited: np.ndarray) -> None:
         self.function = function
-        self.is_exact = isinstance(function, BoundPotential)
-        if isinstance(function, BoundPotential):
+        self.is_exact = isinstance(function, BoundPotential) and function.potential.terms is None
+        if isinstance(function, BoundPotential) and self.is_exact:
             self.polynomial = function
         else:
             self.polynomial = _surrogate(function, task, visited).over(task.features)

@@ -1,4 +1,4 @@
-"""A frozen potential Φ(x) = constant + linearᵀx + xᵀ quadratic x."""
+"""A frozen potential: a polynomial, or a sum of curves and surfaces."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,8 @@ from vrail_pl._utils.jit import bind, handle
 from vrail_pl.features import feature as named
 from vrail_pl.features.feature import Feature, Features
 from vrail_pl.shaping import potential_file
-from vrail_pl.shaping.potential_kernels import Polynomial, fill_values, value_at
+from vrail_pl.shaping import potential_kernels as kernels
+from vrail_pl.shaping.terms import Term, check_term, packed
 
 
 class PotentialFunction(Protocol):
@@ -29,17 +30,31 @@ class PotentialFunction(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Potential:
+    """Φ = constant + linearᵀx + xᵀ quadratic x, or Φ = constant + Σ terms.
+
+    Args:
+        features: What Φ depends on. Their encoding, side by side, is x.
+        constant: In reward units, like every weight.
+        linear: A weight for each column of x. Empty for an additive potential.
+        quadratic: A weight for each pair of columns, or None.
+        gamma: The discount that the values were learned with.
+        source: Where it came from, such as a run's environment, cycle, steps and greedy return.
+        terms: The curves, tables and surfaces of an additive potential, or None.
+    """
+
     features: Features
     constant: float
-    linear: np.ndarray  # [columns]
-    quadratic: np.ndarray | None = None  # [columns, columns]
+    linear: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    quadratic: np.ndarray | None = None
     gamma: float = 0.99
-    # The environment, cycle, steps and greedy return of the run that it came from.
     source: dict[str, Any] = field(default_factory=dict)
+    terms: tuple[Term, ...] | None = None
 
     def __post_init__(self) -> None:
         # The kernels do not check their indices.
-        columns = sum(feature.width for feature in self.features)
+        for term in self.terms or ():
+            check_term(term, self.features)
+        columns = sum(feature.width for feature in self.features) if self.terms is None else 0
         for weights, shape in (self.linear, (columns,)), (self.quadratic, (columns, columns)):
             if weights is not None and np.shape(weights) != shape:
                 raise InputError(f"Expected weights of shape {shape}, not {np.shape(weights)}.")
@@ -47,10 +62,12 @@ class Potential:
     @classmethod
     def flat(cls, value: float, gamma: float) -> Self:
         """The same value everywhere: the control that separates optimism from knowledge."""
-        return cls((), value, np.zeros(0), gamma=gamma)
+        return cls((), value, gamma=gamma)
 
     @property
     def form(self) -> str:
+        if self.terms is not None:
+            return "additive"
         if self.quadratic is not None:
             return "quadratic"
         return "linear" if self.features else "constant"
@@ -60,25 +77,30 @@ class Potential:
         return BoundPotential(self, tuple(features))
 
     def to_json(self) -> str:
-        weights = {
-            "constant": self.constant,
-            "linear": self.linear.tolist(),
-            "quadratic": None if self.quadratic is None else self.quadratic.tolist(),
-        }
+        weights: dict[str, Any] = {"constant": self.constant}
+        if self.terms is None:
+            weights["linear"] = self.linear.tolist()
+            weights["quadratic"] = None if self.quadratic is None else self.quadratic.tolist()
+        else:
+            weights["terms"] = [potential_file.stored_term(x, self.features) for x in self.terms]
         return potential_file.dumps(self.form, self.gamma, self.features, weights, self.source)
 
     @classmethod
     def from_json(cls, text: str, name: str = "The potential") -> Self:
         content = potential_file.loads(text, name)
         weights = content.weights
-        return cls(
-            content.features,
-            weights.constant,
-            np.array(weights.linear, float),
-            None if weights.quadratic is None else np.array(weights.quadratic, float),
-            content.gamma,
-            content.source,
-        )
+        try:
+            return cls(
+                content.features,
+                weights.constant,
+                np.array(weights.linear, float),
+                None if weights.quadratic is None else np.array(weights.quadratic, float),
+                content.gamma,
+                content.source,
+                content.terms(),
+            )
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
 
     def save(self, path: str | PathLike[str]) -> None:
         write_atomically(Path(path), self.to_json())
@@ -96,31 +118,44 @@ class BoundPotential:
         own = potential.features
         self.positions = named.locate(own, features)
         self._counts = named.category_counts(own)
-        quadratic = np.zeros((0, 0)) if potential.quadratic is None else potential.quadratic
-        self._polynomial = handle(
-            Polynomial(
-                self.positions,
-                named.column_offsets(own)[:-1],
-                self._counts,
-                *named.scaling_of(own),
-                float(potential.constant),
-                np.array(potential.linear, float),
-                np.array(quadratic, float, order="C"),
-                np.zeros(len(own), np.int64),
-                np.zeros(len(own)),
-            )
-        )
+        self._read: Any = slice(None)  # the features that the kernel reads
+        at: Any
+        self._fill: Any
+        self._weights: Any
+        if potential.terms is None:
+            at, self._fill = kernels.value_at, kernels.fill_values
+            self._weights = handle(self._polynomial())
+        else:
+            self._read = sorted({f for term in potential.terms for f in term.features})
+            at, self._fill = kernels.tables_at, kernels.fill_table_values
+            self._weights = handle(packed(potential.terms, own, self.positions, potential.constant))
         # Called on every step, so it goes straight to the kernel and trusts the `Reader`.
-        self.at = bind(value_at, (self._polynomial,), np.zeros(1, np.float32))
+        self.at = bind(at, (self._weights,), np.zeros(1, np.float32))
+
+    def _polynomial(self) -> kernels.Polynomial:
+        potential, own = self.potential, self.potential.features
+        quadratic = np.zeros((0, 0)) if potential.quadratic is None else potential.quadratic
+        return kernels.Polynomial(
+            self.positions,
+            named.column_offsets(own)[:-1],
+            self._counts,
+            *named.scaling_of(own),
+            float(potential.constant),
+            np.array(potential.linear, float),
+            np.array(quadratic, float, order="C"),
+            np.zeros(len(own), np.int64),
+            np.zeros(len(own)),
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BoundPotential, (self.potential, self.features)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         values = np.ascontiguousarray(values, np.float32)
-        check_values(values, len(self.features), self.positions, self._counts)
+        read = self._read
+        check_values(values, len(self.features), self.positions[read], self._counts[read])
         out = np.empty(len(values))
-        fill_values(self._polynomial, values, out)
+        self._fill(self._weights, values, out)
         return out
 
 
@@ -130,7 +165,8 @@ def check_values(
     """Refuse a table of the wrong shape, or a category that has no column in x."""
     if values.ndim != 2 or values.shape[1] != n_features:
         raise InputError(f"Expected values of shape [n, {n_features}], not {list(values.shape)}.")
-    for position, count in zip(positions[counts > 0], counts[counts > 0], strict=True):
-        column = values[:, position]
-        if not ((column >= 0) & (column < count) & (column == np.floor(column))).all():
-            raise InputError(f"Column {position} must hold whole numbers from 0 to {count - 1}.")
+    if counts.any():
+        position = kernels.first_misfit(values, positions[counts > 0], counts[counts > 0])
+        if position >= 0:
+            last = counts[positions == position][0] - 1
+            raise InputError(f"Column {position} must hold whole numbers from 0 to {last}.")
