@@ -3,7 +3,8 @@ import json
 import pytest
 
 from vrail_pl.config.loading import resolve_config
-from vrail_pl.study import manifest
+from vrail_pl.study import manifest, workers
+from vrail_pl.study.planning import Plan
 
 ENV = '''
 import os
@@ -77,6 +78,16 @@ def walk(tmp_path_factory):
 
 
 @pytest.fixture
+def in_process(monkeypatch):
+    """Train here, which saves each study the seconds that a new worker takes to import torch."""
+
+    def run(self, jobs, ahead=True):
+        yield from ((job, workers.attempt(job)) for job in jobs)
+
+    monkeypatch.setattr(workers.LocalWorkers, "run", run)
+
+
+@pytest.fixture
 def learned():
     """What a study's runs learned, by file, without their timings."""
 
@@ -98,7 +109,7 @@ def written_study(tmp_path):
     def write(**configs):
         goals = {"converged_return": 5, "solved_return": 5}
         config = resolve_config({"env": "Taxi-v4", "loop.thresholds": [5], "evaluation": goals})
-        manifest.record(tmp_path, dict.fromkeys(configs, config), [0])
+        manifest.record(tmp_path, dict.fromkeys(configs, Plan(config, "")), [0])
         for name, seeds in configs.items():
             for seed, at in enumerate(seeds):
                 (folder := tmp_path / name / f"seed_{seed}").mkdir(parents=True)

@@ -29,7 +29,7 @@ def test_bad_seeds_are_refused(seeds, cause):
 def test_a_grid_crosses_its_axes_and_names_each_point():
     grid = parse_grid(["agent.hidden=[8],[16,16]", "env=Taxi-v4,vrail/SparseTaxi-v0"])
     planned = plan_configs(["paper/dqn"], {"cycles": 3}, grid)
-    assert {name: (x.agent.hidden, x.env.id, x.cycles) for name, x in planned.items()} == {
+    assert {name: (x.agent.hidden, x.env.id, x.cycles) for name, (x, *_) in planned.items()} == {
         "dqn,agent.hidden=[8],env=Taxi-v4": ((8,), "Taxi-v4", 3),
         "dqn,agent.hidden=[8],env=vrail_SparseTaxi-v0": ((8,), "vrail/SparseTaxi-v0", 3),
         "dqn,agent.hidden=[16,16],env=Taxi-v4": ((16, 16), "Taxi-v4", 3),
@@ -47,6 +47,7 @@ def test_a_grid_crosses_its_axes_and_names_each_point():
         (["dqn"], {}, ["agent.n_stp=1,2"], "Did you mean agent.n_step"),
         (["dqn"], {"cycles": 1}, ["cycles=1,2"], "both in the grid"),
         (["dqn"], {"seed": 1}, [], "--seeds"),
+        (["dqn"], {}, ["env.kwargs.api_key=abc,def"], "cannot have credentials"),
         ({"bare": {}}, {}, [], "no environment"),
         ({"..": "dqn"}, {}, [], "cannot name a folder"),
         (["dqn"], {"env": lambda: None}, [], "cannot import env.id"),
@@ -58,8 +59,8 @@ def test_bad_plans_are_refused(configs, settings, axes, cause):
 
 
 def test_a_job_has_its_seed_its_potential_and_its_wandb_group(tmp_path):
-    [config] = plan_configs(["dqn"], {"potential": tmp_path / "{seed}.json"}, {}).values()
-    job = plan_job(tmp_path / "trial", "dqn", config, 7)
+    [plan] = plan_configs(["dqn"], {"potential": tmp_path / "{seed}.json"}, {}).values()
+    job = plan_job(tmp_path / "trial", "dqn", plan, 7)
     assert job.folder == tmp_path / "trial/dqn/seed_7"
     assert (job.config.seed, job.config.potential.file) == (7, str(tmp_path / "7.json"))
     assert (job.config.wandb.group, job.config.wandb.job_type) == ("trial", "dqn")

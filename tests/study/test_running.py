@@ -1,5 +1,4 @@
 import csv
-import json
 import os
 import shutil
 import signal
@@ -56,7 +55,7 @@ def test_a_run_is_the_same_with_any_number_of_jobs_and_alone(walk, finished, tmp
     assert learned(tmp_path / "alone") == {k: v for k, v in expected.items() if "seed_2" in k}
 
 
-def test_running_again_does_only_what_is_missing(walk, finished, copy, learned):
+def test_running_again_does_only_what_is_missing(in_process, walk, finished, copy, learned):
     shutil.rmtree(copy / "walk/seed_1")
     kept = copy / "walk/seed_0/summary.json"
     written = kept.stat().st_mtime_ns
@@ -64,21 +63,6 @@ def test_running_again_does_only_what_is_missing(walk, finished, copy, learned):
     assert kept.stat().st_mtime_ns == written
     assert learned(copy).items() > learned(finished).items()
     assert results(copy, "seed") == [(x,) for x in "0123"]
-
-
-def test_a_folder_made_with_other_settings_is_refused(walk, finished, copy, capsys):
-    assert study(walk, copy, "--agent.batch_size", 4, seeds="5") == 2
-    assert "agent.batch_size (8 to 4)" in capsys.readouterr().err
-    assert (copy / "study.json").read_text() == (finished / "study.json").read_text()
-    assert not (copy / "walk/seed_5").exists()
-
-
-def test_a_setting_that_is_newer_than_the_folder_had_its_default(walk, copy, capsys):
-    manifest = json.loads((copy / "study.json").read_text())
-    del manifest["configs"]["walk"]["settings"]["agent.persistence"]
-    (copy / "study.json").write_text(json.dumps(manifest))
-    assert study(walk, copy, "--agent.persistence", 0.5) == 2
-    assert "agent.persistence (0.0 to 0.5)" in capsys.readouterr().err
 
 
 def test_a_folder_that_no_study_made_is_refused(walk, tmp_path, capsys):
@@ -89,7 +73,7 @@ def test_a_folder_that_no_study_made_is_refused(walk, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("name", ["frozen.json", "{seed}.json"])
-def test_a_frozen_potential_is_compared_by_content(walk, tmp_path, capsys, name):
+def test_a_frozen_potential_is_compared_by_content(in_process, walk, tmp_path, capsys, name):
     file, out = tmp_path / name.format(seed=4), tmp_path / "out"
     Potential.flat(1.0, 0.99).save(file)
     assert study(walk, out, "--potential", tmp_path / name, seeds="4") == 0
@@ -115,9 +99,9 @@ def test_bad_input_is_refused_before_anything_is_written(walk, tmp_path, words):
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [("raise", "[red]the wheels came off"), ("die", "exit status -9")]
+    ("fault", "cause"), [("raise", "[red]the wheels came off"), ("die", "SIGKILL")]
 )
-def test_a_failed_run_is_reported_and_the_rest_go_on(walk, tmp_path, capsys, fault, cause):
+def test_a_failed_run_is_reported_and_the_rest_go_on(walk, tmp_path, capsys, fault, cause, request):
     (tmp_path / "fault").write_text(fault)
     out, words = tmp_path / "out", ["--jobs", 1, "--grid", "env.kwargs.fault=fault,none"]
     with pytest.MonkeyPatch.context() as patch:
@@ -128,6 +112,7 @@ def test_a_failed_run_is_reported_and_the_rest_go_on(walk, tmp_path, capsys, fau
         assert failed[0] == "failed" and cause in failed[1] and done == ("done", "")
 
         (tmp_path / "fault").unlink(missing_ok=True)
+        request.getfixturevalue("in_process")
         assert study(walk, out, *words, seeds="0") == 0
     assert results(out, "status") == [("done",), ("done",)]
     assert not list(out.rglob("error.txt"))
@@ -135,7 +120,7 @@ def test_a_failed_run_is_reported_and_the_rest_go_on(walk, tmp_path, capsys, fau
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_study_continues_to_the_same_results(
-    walk, finished, tmp_path, learned, number
+    walk, finished, tmp_path, learned, number, request
 ):
     fault, out = tmp_path / "fault", tmp_path / "out"
     fault.write_text("wait")
@@ -144,12 +129,14 @@ def test_an_interrupted_study_continues_to_the_same_results(
         while fault.read_text() != "waiting":
             time.sleep(0.01)
         os.kill(os.getpid(), number)
-        time.sleep(0.2)
+        time.sleep(0.5)
         fault.unlink()
 
     threading.Thread(target=interrupt_midway, daemon=True).start()
     words = ["--jobs", 1, "--env.kwargs.fault", fault]
     assert study(walk, out, *words) == 128 + number
     assert not (out / "walk/seed_1").exists() and not list(out.rglob("error.txt"))
+    assert (out / "walk/seed_0/last.ckpt").exists()
+    request.getfixturevalue("in_process")
     assert study(walk, out, *words) == 0
     assert learned(out) == learned(finished)

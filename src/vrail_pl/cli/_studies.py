@@ -1,11 +1,14 @@
 """What `study` and `reproduce` share."""
 
-import shlex
 import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from vrail_pl._utils.text import command_line, printable
+
+if TYPE_CHECKING:
+    from vrail_pl.study.results import Study
 
 _OFFLINE_RUNS = "*/seed_*/wandb/offline-run-*"
 
@@ -22,9 +25,12 @@ def add_study_arguments(parser: ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
-def print_location(folder: Path, page: str) -> None:
+def print_location(study: "Study", page: str) -> None:
+    for sentence in study.omissions:
+        print(printable(sentence))
+    folder = study.folder
     if any(folder.glob(_OFFLINE_RUNS)):
-        print(f"To upload the W&B runs: wandb sync {shlex.quote(str(folder))}/{_OFFLINE_RUNS}")
+        print(f"To upload the W&B runs: wandb sync {command_line(folder)}/{_OFFLINE_RUNS}")
     print(f"Results are in {folder}. Open {page} there.")
 
 

@@ -32,5 +32,5 @@ def _reproduce(arguments: Namespace) -> list[Any]:
     )
     for section in sections:
         print_tables(section.tables, heading=section.title)
-    print_location(study.folder, PAGE)
+    print_location(study, PAGE)
     return study.failed

@@ -47,5 +47,5 @@ def _study(arguments: Namespace) -> list[Any]:
         settings={**arguments.overrides, **flags},
     )
     print_tables(study.tables)
-    print_location(study.folder, REPORT)
+    print_location(study, REPORT)
     return study.failed

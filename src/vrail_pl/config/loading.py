@@ -139,6 +139,15 @@ def flattened(tree: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
             yield key, value
 
 
+def nested(settings: Mapping[str, Any]) -> Tree:
+    """The inverse of `flattened`."""
+    tree: Tree = {}
+    for key, value in settings.items():
+        group, _, name = key.rpartition(".")
+        (tree.setdefault(group, {}) if group else tree)[name] = value
+    return tree
+
+
 def _normalised(content: Mapping[str, Any], folder: Path) -> Tree:
     """Expand dotted keys and shorthands. Relative paths start from `folder`."""
     tree: Tree = {}

@@ -49,8 +49,15 @@ def with_paths(settings: Tree, change: Callable[[str], str]) -> Tree:
     return changed
 
 
-def has_paths(settings: Tree) -> bool:
-    return with_paths(settings, lambda _: "") != settings
+def paths_in(settings: Tree) -> list[str]:
+    found: list[str] = []
+
+    def note(path: str) -> str:
+        found.append(path)
+        return path
+
+    with_paths(settings, note)
+    return found
 
 
 def moved_with(settings: Tree, old: Path, new: Path) -> Tree:

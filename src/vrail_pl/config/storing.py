@@ -20,7 +20,7 @@ _LOCAL_PATH = re.compile(r"(?<![^\s=,;'\"])(?:(?:file|sqlite):/*)?(?:~?/|[A-Za-z
 def to_stored(config: Config, folder: Path) -> Tree:
     """Every setting as plain data, for a file in `folder`."""
     plain = as_plain(config)
-    return {**plain, SAVED_IN: str(folder.resolve())} if paths.has_paths(plain) else plain
+    return {**plain, SAVED_IN: str(folder.resolve())} if paths.paths_in(plain) else plain
 
 
 def stored_yaml(config: Config, folder: Path) -> str:

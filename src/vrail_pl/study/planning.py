@@ -9,18 +9,22 @@ from math import prod
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
 
+from vrail_pl._utils.credentials import hidden
 from vrail_pl._utils.errors import InputError
 from vrail_pl.config.loading import (
+    SHIPPED,
     ConfigSource,
     flattened,
     for_workers,
-    read_tree,
+    layers_of,
     resolve_config,
 )
 from vrail_pl.config.references import UNNAMED
 from vrail_pl.config.settings import Config
+from vrail_pl.config.storing import without_folders
 from vrail_pl.config.yaml_text import parse_yaml
 
 MAX_RUNS = 100_000
@@ -35,6 +39,31 @@ Configs = Sequence[str | PathLike[str]] | Mapping[str, ConfigSource]
 class Job(NamedTuple):
     config: Config
     folder: Path
+
+
+class Plan(NamedTuple):
+    """One config of a study, and where its settings came from."""
+
+    config: Config
+    label: str  # Its folder's name, without any local path.
+    given: tuple[str, ...] = ()  # The keys that the user set, in their own files or directly.
+    shipped: tuple[str, ...] = ()  # The shipped configs that it builds on.
+    kept: Mapping[str, Any] = MappingProxyType({})  # Stored settings that overrule today's.
+
+    @classmethod
+    def of(cls, label: str, *sources: ConfigSource) -> Self:
+        """Each source laid over the ones before it."""
+        config = resolve_config(_STUDY_DEFAULTS, *sources)
+        if config.env.id is None:
+            raise InputError(f"{label} has no environment to train on. Give --env.")
+        given: dict[str, Any] = {}
+        shipped = []
+        for file, tree in (layer for source in sources for layer in layers_of(source)):
+            if file and file.is_relative_to(SHIPPED.resolve()):
+                shipped.append(file.relative_to(SHIPPED.resolve()).with_suffix("").as_posix())
+            else:
+                given |= dict(flattened(tree))
+        return cls(_by_name(config), label, tuple(given), tuple(shipped))
 
 
 def parse_seeds(text: str) -> list[int]:
@@ -82,7 +111,7 @@ def plan_configs(
     settings: Mapping[str, Any],
     grid: Mapping[str, Sequence[Any]],
     n_seeds: int = 1,
-) -> dict[str, Config]:
+) -> dict[str, Plan]:
     """Each config at each point of the grid, under the name of its folder."""
     if isinstance(configs, str | PathLike):
         configs = [configs]
@@ -90,16 +119,19 @@ def plan_configs(
     if "seed" in settings or "seed" in grid:
         raise InputError("A study takes its seeds from --seeds.")
     _check_size(len(named) * n_seeds * prod(map(len, grid.values())))
+    for key, axis in grid.items():
+        if any(hidden(x, tuple(key.split("."))) != x for x in axis):
+            raise InputError(
+                f"A grid's values name its folders, so {key} cannot have credentials there. "
+                "Give '${NAME}' to read each from an environment variable."
+            )
     planned = []
     for (stem, source), values in product(named, product(*grid.values())):
         point = dict(zip(grid, values, strict=True))
         if both := point.keys() & settings.keys():
             raise InputError(f"{min(both)} is both in the grid and set for every run.")
-        labels = [f"{key}={_label(value)}" for key, value in point.items()]
-        config = resolve_config(_STUDY_DEFAULTS, source, read_tree({**settings, **point}))
-        if config.env.id is None:
-            raise InputError(f"{stem} has no environment to train on. Give --env.")
-        planned.append((_folder_name(",".join([stem, *labels])), _by_name(config)))
+        plan = Plan.of(_point_name(stem, without_folders(point)), source, {**settings, **point})
+        planned.append((_folder_name(_point_name(stem, point)), plan))
     if not planned:
         raise InputError("A study needs at least one config, and a value for each key of its grid.")
     # Some file systems do not tell upper from lower case.
@@ -108,12 +140,12 @@ def plan_configs(
     return dict(planned)
 
 
-def plan_job(study: Path, name: str, config: Config, seed: int) -> Job:
-    wandb = config.wandb
+def plan_job(study: Path, name: str, plan: Plan, seed: int) -> Job:
+    config, wandb = plan.config, plan.config.wandb
     labels = {
         "group": wandb.group or study.resolve().name,
-        "job_type": wandb.job_type or name,
-        "name": f"{wandb.name or name}/seed_{seed}",
+        "job_type": wandb.job_type or plan.label,
+        "name": f"{wandb.name or plan.label}/seed_{seed}",
     }
     own = {
         "wandb": wandb.model_copy(update=labels),
@@ -146,6 +178,10 @@ def _by_name(config: Config) -> Config:
 
 def _stem(source: str | PathLike[str]) -> str:
     return re.sub(r"\.ya?ml$", "", Path(source).name)
+
+
+def _point_name(stem: str, point: Mapping[str, Any]) -> str:
+    return ",".join([stem, *(f"{key}={_label(value)}" for key, value in point.items())])
 
 
 def _label(value: Any) -> str:

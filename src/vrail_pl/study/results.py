@@ -14,7 +14,7 @@ import numpy as np
 from vrail_pl._utils.errors import InputError
 from vrail_pl._utils.text import csv_text
 from vrail_pl.runs import folder as names
-from vrail_pl.study.manifest import ERROR, Manifest
+from vrail_pl.study.manifest import ERROR, Entry, Manifest, Settings
 from vrail_pl.study.planning import run_folder
 
 if TYPE_CHECKING:
@@ -39,12 +39,21 @@ _SOLVED = {
 
 @dataclass(frozen=True)
 class Group:
-    """The runs of one config. `rows` are those of `results.csv`."""
+    """The runs of one config.
+
+    Attributes:
+        study: The study's folder.
+        name: The config's folder in it.
+        settings: By dotted key.
+        rows: One for each seed that finished or failed, as in `results.csv`.
+        extended: Seeds that were given other settings afterwards, with those. They have no row.
+    """
 
     study: Path
     name: str
-    settings: dict[str, Any] = field(repr=False)  # by dotted key
+    settings: Settings = field(repr=False)
     rows: list[dict[str, Any]] = field(repr=False)
+    extended: dict[int, Settings] = field(default_factory=dict)
 
     @property
     def thresholds(self) -> list[str]:
@@ -72,19 +81,27 @@ class Group:
 class Study:
     folder: Path
     groups: dict[str, Group]  # The first is the baseline.
+    without_results: dict[str, Group]  # Configs that have no row.
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
         """Every run in `folder` that has finished or failed."""
-        folder, groups = Path(folder), {}
-        for name, entry in Manifest.read(folder).configs.items():
-            found = (
-                re.fullmatch(r"seed_(0|[1-9][0-9]*)", x.name) for x in (folder / name).glob("*")
-            )
-            seeds = sorted(int(match[1]) for match in found if match)
-            if rows := [row for seed in seeds if (row := _row(folder, name, seed, entry.settings))]:
-                groups[name] = Group(folder, name, entry.settings, rows)
-        return cls(folder, groups)
+        entries = Manifest.read(Path(folder)).configs
+        groups = [_group(Path(folder), name, entry) for name, entry in entries.items()]
+        empty = {x.name: x for x in groups if not x.rows}
+        return cls(Path(folder), {x.name: x for x in groups if x.rows}, empty)
+
+    @property
+    def omissions(self) -> list[str]:
+        """A sentence on each run or config in the folder that the results leave out."""
+        groups = [*self.groups.values(), *self.without_results.values()]
+        return [
+            f"{group.name}/seed_{seed} is left out, since it was continued with "
+            f"{', '.join(f'{key} {value}' for key, value in changes.items())}. Move it out of "
+            "the study, and the same command trains that seed like the others."
+            for group in groups
+            for seed, changes in group.extended.items()
+        ] + [f"{name} has no finished run yet." for name in self.without_results]
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -101,9 +118,24 @@ class Study:
         return compare(list(self.groups.values()))
 
     def to_csv(self) -> str:
-        rows = self.rows
+        rows = self.rows + [
+            {"config": group.name, "seed": seed, "status": "extended"}
+            for group in [*self.groups.values(), *self.without_results.values()]
+            for seed in group.extended
+        ]
         header = [*dict.fromkeys(key for row in rows for key in row if key != "error"), "error"]
         return csv_text(header, ([row.get(key) for key in header] for row in rows))
+
+
+def _group(study: Path, name: str, entry: Entry) -> Group:
+    found = (re.fullmatch(r"seed_(0|[1-9][0-9]*)", x.name) for x in (study / name).glob("*"))
+    group = Group(study, name, entry.settings, [])
+    for seed in sorted(int(match[1]) for match in found if match):
+        if changes := entry.changes_in(run_folder(study, name, seed)):
+            group.extended[seed] = changes
+        elif row := _row(study, name, seed, entry.settings):
+            group.rows.append(row)
+    return group
 
 
 def _row(study: Path, name: str, seed: int, settings: dict[str, Any]) -> dict[str, Any] | None:

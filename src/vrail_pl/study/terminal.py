@@ -55,7 +55,7 @@ class StudyProgress:
         if failure:
             self._failed += 1
             cause, _, _ = failure.partition("\n")
-            self._out(f"{run} failed: {cause}")
+            self.print(f"{run} failed: {cause}")
         if self._bar.finished or monotonic() > self._printed_at + _SECONDS_BETWEEN_LINES:
             self._print_line()
 
@@ -64,9 +64,9 @@ class StudyProgress:
         if not self._has_bar:
             failed = f" | {self._failed} failed" * bool(self._failed)
             left = f" | {task.time_remaining:.0f} s left" if task.time_remaining else ""
-            self._out(f"{task.description}: {task.completed:.0f}/{task.total} runs{failed}{left}")
+            self.print(f"{task.description}: {task.completed:.0f}/{task.total} runs{failed}{left}")
 
-    def _out(self, line: str) -> None:
+    def print(self, line: str) -> None:
         self.console.out(printable(line), highlight=False)
 
 

@@ -1,30 +1,68 @@
 """Running jobs in processes on this machine."""
 
 import gc
-import multiprocessing
 import os
+import re
 import signal
-import sys
 import threading
 import traceback
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from multiprocessing.connection import Connection, wait
-from types import ModuleType
-from typing import Any
+from collections.abc import Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing, suppress
+from multiprocessing import Pipe
+from typing import Any, Protocol
 
+import loky
+
+from vrail_pl._utils.credentials import redacted
 from vrail_pl._utils.errors import InputError, TrainingError
+from vrail_pl._utils.importing import quick_imports
 from vrail_pl.study.planning import Job
 
 # A job, and why it failed: one line, then any details.
 Outcome = tuple[Job, str | None]
 
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# The numerical libraries size their thread pools from these when they are imported.
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 _SECONDS_TO_SAVE = 10.0
+_TRAINING = threading.Lock()
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+class Workers(Protocol):
+    @property
+    def count(self) -> int:
+        """How many jobs run at once."""
+
+    def run(self, jobs: Iterable[Job], *, ahead: bool = True) -> Generator[Outcome]:
+        """Yield each job as it ends.
+
+        Args:
+            jobs: What to train. An iterator that runs dry is asked again after each outcome.
+            ahead: Whether jobs may be taken before a worker is free for them.
+        """
+
+    def close(self) -> None:
+        """Stop any jobs that are still running."""
+
+
+def open_workers(jobs: int | None, scheduler: str | None) -> closing[Workers]:
+    """The workers to use in a `with` block.
+
+    Args:
+        jobs: The number of processes on this machine. The default is one for each core.
+        scheduler: The address of a Dask scheduler, whose workers are used instead.
+    """
+    if jobs is not None and scheduler is not None:
+        raise InputError("--jobs is for this machine. With --scheduler the cluster decides.")
+    if jobs is not None and jobs < 1:
+        raise InputError("--jobs must be at least 1.")
+    if scheduler == "":
+        raise InputError("--scheduler needs an address, such as tcp://127.0.0.1:8786.")
+    if scheduler is None:
+        return closing(LocalWorkers(jobs or loky.cpu_count()))
+    from vrail_pl.study.cluster import ClusterWorkers
+
+    return closing(ClusterWorkers(scheduler))
 
 
 def attempt(job: Job) -> str | None:
@@ -34,105 +72,78 @@ def attempt(job: Job) -> str | None:
     try:
         train_in_folder(job.config, job.folder, resume=True)
     except (InputError, TrainingError) as error:
-        return str(error) or type(error).__name__
+        return redacted(str(error) or type(error).__name__)
     except (Exception, SystemExit) as error:
-        return f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
+        return redacted(f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}")
     return None
 
 
-def start_server() -> Any:
-    """Begin importing torch in the process that workers fork from. Returns the context to use."""
-    if "forkserver" not in multiprocessing.get_all_start_methods():
-        return multiprocessing.get_context("spawn")
-    from multiprocessing import forkserver
+class LocalWorkers:
+    """Each process is a pool of its own, since a pool fails all its jobs when one process dies."""
 
-    forkserver.set_forkserver_preload(["vrail_pl.study.preloading"])
-    with _one_thread_each(), _without_main_module():
-        forkserver.ensure_running()
-    return multiprocessing.get_context("forkserver")
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._idle: list[loky.ProcessPoolExecutor] = []
+        self._busy: dict[Future, tuple[loky.ProcessPoolExecutor, Job]] = {}
+        # Workers stop when this pipe closes, as it also does if this process is killed.
+        self._watched, self._held = Pipe(duplex=False)
 
-
-def run_locally(jobs: Iterable[Job], processes: int) -> Generator[Outcome]:
-    """Yield each job as it ends. A process that dies costs only its own job, and is replaced.
-
-    The standard library's pools instead fail every job that remains, or wait for ever.
-    """
-    busy: dict[Any, tuple[_Worker, Job]] = {}
-    idle: list[_Worker] = []
-    waiting = iter(jobs)
-    try:
+    def run(self, jobs: Iterable[Job], *, ahead: bool = True) -> Generator[Outcome]:
+        waiting = iter(jobs)
         while True:
-            while len(busy) < processes and (job := next(waiting, None)):
-                worker = idle.pop() if idle else _Worker()
-                busy[worker.pipe] = worker, job
-                with suppress(ConnectionError):  # Reading the pipe will report it.
-                    worker.pipe.send(job)
-            if not busy:
+            while len(self._busy) < self.count and (job := next(waiting, None)):
+                self._submit(job)
+            if not self._busy:
                 return
-            for pipe in wait(list(busy)):
-                worker, job = busy[pipe]
-                try:
-                    failure = worker.pipe.recv()
-                    idle.append(worker)
-                except (EOFError, ConnectionError):
-                    failure = f"The worker process died with exit status {worker.reap()}."
-                del busy[pipe]
-                yield job, failure
-    finally:
-        for worker, _ in busy.values():
-            worker.process.terminate()  # It saves its checkpoint first.
-        for worker in *idle, *(worker for worker, _ in busy.values()):
-            worker.reap()
+            future = wait(self._busy, return_when=FIRST_COMPLETED).done.pop()
+            pool, job = self._busy.pop(future)
+            if (error := future.exception()) is None:
+                self._idle.append(pool)
+                yield job, future.result()
+            else:
+                pool.shutdown()
+                status = re.search(r"exit codes of the workers are \{(.+)\}", str(error))
+                yield job, f"The worker process died{f' with {status[1]}' if status else ''}."
 
+    def close(self) -> None:
+        pools = [*self._idle, *(pool for pool, _ in self._busy.values())]
+        if self._busy:
+            self._held.close()
+        for pool in pools:
+            pool.shutdown()
+        self._held.close()
+        self._watched.close()
 
-class _Worker:
-    def __init__(self) -> None:
-        context = start_server()
-        self.pipe, far_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(far_end, dict(os.environ)))
-        with far_end, _one_thread_each(), _without_main_module():
-            self.process.start()
-
-    def reap(self) -> int:
-        self.pipe.close()
-        self.process.join(_SECONDS_TO_SAVE)
-        self.process.kill()
-        self.process.join()
-        return self.process.exitcode
-
-
-def _serve(pipe: Connection, environment: dict[str, str]) -> None:
-    os.environ.update(environment)  # The fork server's may be from an earlier study.
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
-    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
+    def _submit(self, job: Job) -> None:
         while True:
-            pipe.send(attempt(pipe.recv()))
-            gc.collect()
+            pool = self._idle.pop() if self._idle else self._new_pool()
+            with suppress(loky.BrokenProcessPool):  # It died while idle.
+                self._busy[pool.submit(_work, job)] = pool, job
+                return
+
+    def _new_pool(self) -> loky.ProcessPoolExecutor:
+        return loky.ProcessPoolExecutor(
+            1, initializer=_prepare, initargs=(self._watched,), env=_ONE_THREAD | os.environ
+        )
 
 
-def _stop_with_parent() -> None:
-    parent: Any = multiprocessing.parent_process()
-    parent.join()
-    os.kill(os.getpid(), signal.SIGTERM)
+def _prepare(pipe: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent process answers Ctrl-C.
+    threading.Thread(target=_stop_when_closed, args=(pipe,), daemon=True).start()
+    with quick_imports():
+        import pytorch_lightning  # noqa: F401
 
 
-@contextmanager
-def _one_thread_each() -> Iterator[None]:
-    """The numerical libraries size their thread pools from these when they are imported."""
-    added = [name for name in _THREAD_VARIABLES if name not in os.environ]
-    os.environ.update(dict.fromkeys(added, "1"))
-    try:
-        yield
-    finally:
-        for name in added:
-            del os.environ[name]
+def _work(job: Job) -> str | None:
+    gc.collect()
+    with _TRAINING:
+        return attempt(job)
 
 
-@contextmanager
-def _without_main_module() -> Iterator[None]:
-    """A new process would run the caller's script again, though jobs need nothing from it."""
-    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
-    try:
-        yield
-    finally:
-        sys.modules["__main__"] = main
+def _stop_when_closed(pipe: Any) -> None:
+    with suppress(EOFError, OSError):
+        pipe.recv()
+    if _TRAINING.locked():
+        signal.raise_signal(signal.SIGTERM)  # The run saves its checkpoint.
+    _TRAINING.acquire(timeout=_SECONDS_TO_SAVE)
+    os._exit(1)

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from vrail_pl._utils.errors import InputError, listing
-from vrail_pl.config.loading import SHIPPED, ConfigSource, read_layers
+from vrail_pl.config.loading import SHIPPED, ConfigSource, resolve_config
 from vrail_pl.runs import folder as names
+from vrail_pl.study.manifest import differing, learning_settings
 from vrail_pl.study.planning import SEED_FIELD
 from vrail_pl.study.results import Study
 from vrail_pl.study.running import run_study
@@ -45,9 +46,22 @@ def train_experiments(
     configs = {name: _source(name, Path(out)) for name in wanted}
     independent = {name: source for name, source in configs.items() if name != "transfer"}
     study = run_study(independent, out=out, settings=settings, **options)
-    if "transfer" in configs and not study.groups["linear"].failed:
+    linear = study.groups.get("linear")
+    if "transfer" in configs and linear and not (linear.failed or linear.extended):
         study = run_study(configs, out=out, settings=settings, **options)
     return study
+
+
+def departures(study: Study) -> dict[str, list[str]]:
+    """Each setting in which runs differ from their experiment's config, with those runs' names."""
+    found: dict[str, list[str]] = {}
+    for name in dict.fromkeys(name for configs in EXPERIMENTS.values() for name in configs):
+        if group := study.groups.get(name):
+            intended = learning_settings(resolve_config(_source(name, study.folder)))
+            for key, value in differing(group.settings, intended).items():
+                if key != "potential.file" or not (value and intended[key]):
+                    found.setdefault(f"{key} {value}", []).append(name)
+    return found
 
 
 def _source(name: str, out: Path) -> ConfigSource:
@@ -55,5 +69,5 @@ def _source(name: str, out: Path) -> ConfigSource:
         return SHIPPED / f"{name.removeprefix('default_')}.yaml"
     if name == "transfer":
         pretrained = out / "linear" / f"seed_{SEED_FIELD}" / names.POTENTIAL
-        return read_layers(SHIPPED / "paper/dqn.yaml", {"potential": pretrained})
+        return {"extends": SHIPPED / "paper/dqn.yaml", "potential": pretrained}
     return SHIPPED / f"paper/{name}.yaml"

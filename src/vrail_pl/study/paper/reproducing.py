@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vrail_pl._utils.files import write_atomically
-from vrail_pl.study.paper.experiments import EXPERIMENTS, train_experiments
+from vrail_pl.study.paper.experiments import EXPERIMENTS, departures, train_experiments
 from vrail_pl.study.results import Study
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def reproduce(
         study=study,
         sections=found,
         images=images,
-        overrides=options.get("settings") or {},
+        departures=departures(study),
     )
     write_atomically(Path(out, PAGE), page)
     return Reproduction(study, found)
