@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from vrail_pl._utils.text import printable, shortened
+from vrail_pl.report.style import COLOURS as COLOURS
+from vrail_pl.report.style import GREY as GREY
+from vrail_pl.report.style import NEGATIVE as NEGATIVE
+from vrail_pl.report.style import POSITIVE as POSITIVE
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-POSITIVE, NEGATIVE = COLOURS[:2]
-GREY = "#8a8a8a"
 DIVERGING = "RdBu"  # Red for negative and blue for positive, like the bars.
 FONT_SIZE = 9
 _INCHES_A_CHARACTER = 0.078

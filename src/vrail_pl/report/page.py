@@ -1,12 +1,14 @@
 """Self-contained HTML pages, from Jinja templates that escape every value."""
 
 from base64 import b64encode
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from vrail_pl._utils.text import printable
+from vrail_pl.report.style import number, signed
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -15,14 +17,20 @@ def data_url(image: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{b64encode(image).decode()}"
 
 
-def render_page(template: Path, **context: Any) -> str:
-    """`template` may extend page.html, which needs a `title` and has a block named `body`."""
-    environment = Environment(
-        loader=FileSystemLoader([template.parent, TEMPLATES]),
+@cache
+def environment(folder: Path) -> Environment:
+    """For the templates in `folder`, and this package's own."""
+    made = Environment(
+        loader=FileSystemLoader([folder, TEMPLATES]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(data_url=data_url, printable=printable)
-    return environment.get_template(template.name).render(context)
+    made.filters.update(data_url=data_url, printable=printable, number=number, signed=signed)
+    return made
+
+
+def render_page(template: Path, **context: Any) -> str:
+    """`template` may extend page.html, which needs a `title` and has a block named `body`."""
+    return environment(template.parent).get_template(template.name).render(context)

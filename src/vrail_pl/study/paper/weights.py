@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from vrail_pl.features.feature import Feature
+from vrail_pl.report import charts
 from vrail_pl.report.bars import bar_plot
 from vrail_pl.report.heatmap import Heatmap, heatmap_plot
 from vrail_pl.runs import folder as names
@@ -38,13 +40,26 @@ class Weights(NamedTuple):
             for label in feature.labels or [""]
         ]
 
+    @property
+    def title(self) -> str:
+        if self.values.ndim == 3:
+            return f"Quadratic VRAIL: mean W of {len(self.values)} converged seeds"
+        return f"Linear VRAIL: mean w and its standard deviation, {len(self.values)} seeds"
+
     def plot(self) -> Figure:
-        mean, seeds = self.values.mean(axis=0), len(self.values)
+        mean = self.values.mean(axis=0)
         if mean.ndim == 2:
-            heatmap = Heatmap.of(self.features, mean, self.labels)
-            return heatmap_plot(
-                heatmap, title=f"Quadratic VRAIL: mean W of {seeds} converged seeds"
-            )
-        spread = self.values.std(axis=0, ddof=1) if seeds > 1 else None
-        title = f"Linear VRAIL: mean w and its standard deviation, {seeds} seeds"
-        return bar_plot(self.labels, mean, spread, title=title)
+            return heatmap_plot(Heatmap.of(self.features, mean, self.labels), title=self.title)
+        return bar_plot(self.labels, mean, self._spread, title=self.title)
+
+    def chart(self) -> Markup:
+        """The same as `plot`, for a page."""
+        mean = self.values.mean(axis=0)
+        if mean.ndim == 2:
+            return charts.heatmap(mean, self.labels, self.labels, title=self.title)
+        low, high = mean - self._spread, mean + self._spread
+        return charts.bar_chart(self.labels, mean, low=low, high=high, title=self.title)
+
+    @property
+    def _spread(self) -> np.ndarray:
+        return self.values.std(axis=0, ddof=1) if len(self.values) > 1 else self.values[0] * np.nan
