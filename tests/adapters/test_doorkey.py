@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from vrail_pl.envs.describing import describe
+from vrail_pl.features.describing import describe
 
 LEFT, RIGHT, FORWARD, PICK_UP, TOGGLE = range(5)
 EAST, SOUTH, WEST, NORTH = range(4)

@@ -2,9 +2,9 @@ import gymnasium as gym
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from vrail_pl.envs.describing import describe
 from vrail_pl.envs.exact import transition_table
 from vrail_pl.envs.making import time_limit
+from vrail_pl.features.describing import describe
 from vrail_pl.features.feature import column_names
 
 SOUTH, NORTH, EAST, WEST, PICK_UP, DROP_OFF = range(6)

@@ -8,7 +8,7 @@ import pytest
 from toy_envs import Matching, Sampled
 
 from vrail_pl import Feature, InputError, Potential, ShapedReward
-from vrail_pl.envs.describing import describe
+from vrail_pl.features.describing import describe
 
 # Worth 1, 2, 3 and 4 along a lake of four cells in a row.
 LAKE = Potential((Feature.categorical("col", range(4)),), 0, np.arange(1.0, 5), gamma=0.5)
@@ -61,7 +61,7 @@ def test_a_feature_function_is_needed_and_does_not_seed_the_environment():
     def double(observation):
         return {"double": 2 * observation[0]}
 
-    task = describe(gym.make("CartPole-v1"), function=double)
+    task = describe(gym.make("CartPole-v1"), function=double, observation=np.zeros(4))
     potential = Potential(task.potential_features, 0, np.ones(1))
     with pytest.raises(InputError, match="feature function"):
         ShapedReward(gym.make("CartPole-v1"), potential)
@@ -113,3 +113,42 @@ def test_stable_baselines_learns_the_shaped_values():
         shaped = model.q_net(torch.arange(3)).numpy()
     assert shaped.argmax(axis=1).tolist() == [RIGHT] * 3
     np.testing.assert_allclose(shaped[:, RIGHT] + [1, 2, 3], [0.25, 0.5, 1], atol=0.05)
+
+
+def rewards_and_observations(env, action=0, steps=3):
+    first, _ = env.reset(seed=0)
+    taken = [env.step(action) for _ in range(steps)]
+    return [step[1] for step in taken], [first, *(step[0] for step in taken)]
+
+
+def test_a_potential_may_look_at_past_observations():
+    past = describe(lake(), history=2).features[-1]
+    assert past.name == "col[t-1]"
+    env = ShapedReward(lake(), Potential((past,), 0, np.arange(1.0, 5), gamma=1))
+    assert walk(env, 3) == walk(env, 3) == [1 - 1, 2 - 1, 1 - 2]
+
+
+def test_a_potential_is_read_beneath_a_normaliser():
+    potential = Potential((Feature(name="position"),), 0, np.ones(1))
+    plain = ShapedReward(gym.make("MountainCar-v0"), potential)
+    env = ShapedReward(gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0")), potential)
+    assert walk(env, 3) == walk(copy.deepcopy(env), 3) == walk(plain, 3)
+    assert walk(gym.make(env.spec), 3) == walk(plain, 3)
+    assert env.reset(seed=0)[0][0] != plain.reset(seed=0)[0][0]
+
+
+def test_a_potential_keeps_the_differences_of_timestamps():
+    env = Sampled(gym.spaces.Box(1_700_000_000, 1_700_000_060, (1,), np.int64))
+    features = describe(env, observation=env.reset(seed=1)[0]).features
+    shaped = ShapedReward(env, Potential(features, 0, np.ones(1), gamma=1))
+    rewards, times = rewards_and_observations(shaped)
+    assert rewards == (1 + np.diff(np.ravel(times))).tolist()
+
+
+def test_a_potential_over_a_grid_is_read_as_codes():
+    pytest.importorskip("minigrid")
+    env = gym.make("MiniGrid-Empty-5x5-v0")
+    features = describe(env, observation=env.reset()[0], potential=["image[3,5].object"])
+    (ahead,) = features.potential_features
+    walled = Potential((ahead,), 0, (np.array(ahead.labels) == "wall") * 1.0, gamma=1)
+    assert rewards_and_observations(ShapedReward(env, walled), action=2)[0] == [0, 1, 0]

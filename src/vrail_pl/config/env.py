@@ -5,12 +5,16 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from vrail_pl.config.fields import Code, Component, Count
+from vrail_pl.config.fields import Code, Component, Count, Whole
 from vrail_pl.config.references import is_file_reference, reference_to
 from vrail_pl.config.schema import Schema
 
+MAX_HISTORY = 64
+
 
 class EnvSettings(Schema):
+    """The environment, its wrappers and its limits. docs/environments.md explains each."""
+
     id: Code | None = None
     kwargs: dict[str, Any] = Field(default_factory=dict)
     wrappers: tuple[Component, ...] = ()
@@ -30,6 +34,14 @@ class EnvSettings(Schema):
 
 
 class FeatureSettings(Schema):
+    """How observations become named features. docs/environments.md explains each."""
+
     names: tuple[str, ...] | dict[str, str] | None = None
     function: Code | None = None
     potential: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    history: Annotated[Count, Field(le=MAX_HISTORY)] = 1
+    codes: Whole | None = None
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return {"codes": 0} | super().migrated(stored)

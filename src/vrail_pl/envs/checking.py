@@ -64,5 +64,5 @@ def _random_play(player: Player) -> Iterator[tuple[Any, float]]:
             started = perf_counter()
             reward = player.step(action)
             seconds = perf_counter() - started
-            state = hash(b"".join(map(np.ndarray.tobytes, [reader.values, *reader.images])))
+            state = hash(tuple(x.tobytes() for x in reader.arrays))
             yield (state, reward, player.running), seconds

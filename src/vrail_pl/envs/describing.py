@@ -15,7 +15,8 @@ from vrail_pl.features.task import Task
 def open_task(settings: EnvSettings, features: FeatureSettings) -> tuple[gym.Env, Task]:
     env = make_env(settings)
     with Player(EnvSettings(id=env, masks=settings.masks), features) as player:
-        return env, player.task
+        leaves = tuple(leaf for leaf in player.task.leaves if leaf.sentences)
+        return env, player.task.model_copy(update={"leaves": leaves})
 
 
 def describe(

@@ -122,6 +122,7 @@ class Player:
         self.own_reward = self.episode_return = 0.0
         self.episode_length = 0
         self._last_step = min(self.cut_off_steps or _NEVER, limit or _NEVER)
+        self.reader.forget()
         self.reader.read(observation)
         if self.task.masked:
             self._mask_source = _mask_source(self.env, observation, info)
@@ -141,9 +142,12 @@ class Player:
         self.episode_return += own
         self.episode_length = length = self.episode_length + 1
         self._observation = observation
-        self.reader.read(observation)
+        reader = self.reader
+        if reader.history > 1:
+            reader.remember()
+        reader.read(observation)
         if self._mask_source:
-            self.reader.read_mask(None if terminated else self._mask_source(observation, self.info))
+            reader.read_mask(None if terminated else self._mask_source(observation, self.info))
         if terminated or truncated or length >= self._last_step:
             self._end_episode(bool(terminated), bool(truncated))
         return reward
@@ -197,20 +201,19 @@ class Player:
             names=features.names,
             function=self.function,
             potential=features.potential,
+            history=features.history,
+            codes=features.codes,
             actions=actions,
             observation=observation,
-            like=stored,
+            like=stored.features if stored else (),
         )
         if stored:
-            if (task.features, task.images, actions) != (
-                stored.features,
-                stored.images,
-                stored.actions,
-            ):
+            if not task.reads_like(stored):
                 raise InputError(
                     f"{self.settings.name} has other features or actions than the run had."
                 )
             return stored
+        Reader(task, self.function).read(observation)
         mask = _mask_source(self.env, observation, info)(observation, info)
         is_usable = mask is not None and self.settings.masks
         action = int(np.argmax(actions.flat_mask(mask))) if is_usable else 0

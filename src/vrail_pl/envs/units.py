@@ -40,8 +40,19 @@ class Tap(gym.Wrapper):
         self.last_observation, self.last_reward, _, _, _ = result = self.env.step(action)
         return result
 
+    @property
+    def spec(self) -> Any:  # type: ignore[override]
+        """Leaves the tap out, so that the environment can be made again from it."""
+        return self.env.spec
+
     def remove(self) -> None:
         self.above.env = self.env
+
+
+def tap_own_observations(env: gym.Env) -> Tap | None:
+    """A tap beneath `NormalizeObservation`, if that is the last wrapper to change observations."""
+    last = _outermost_besides(env, _LEAVE_OBSERVATIONS)
+    return Tap(last) if last and type(last) is wrappers.NormalizeObservation else None
 
 
 class OwnUnits(gym.Wrapper):
@@ -54,14 +65,12 @@ class OwnUnits(gym.Wrapper):
 
     def __init__(self, env: gym.Env, undo: bool) -> None:
         super().__init__(env)
-        observing = _outermost_besides(env, _LEAVE_OBSERVATIONS)
         rewarding = _outermost_besides(env, _LEAVE_REWARDS)
         normalizer = next(filter(_normalizes_rewards, layers(env)), None)
         self.undoes_rewards = undo and normalizer is not None and rewarding is normalizer
         self.reward_tap = Tap(normalizer) if normalizer else None
-        self.observation_tap = None
-        if undo and type(observing) is wrappers.NormalizeObservation:
-            self.observation_tap = Tap(observing)
+        self.observation_tap = tap_own_observations(env) if undo else None
+        if self.observation_tap:
             self.observation_space = self.observation_tap.observation_space
         self.wrapped_observation: Any = None
 
@@ -92,7 +101,7 @@ class OwnUnits(gym.Wrapper):
 
 
 def _outermost_besides(env: gym.Env, harmless: tuple[type, ...]) -> gym.Wrapper | None:
-    return next((x for x in reversed(layers(env)) if not isinstance(x, harmless)), None)
+    return next((x for x in reversed(layers(env)) if not isinstance(x, (Tap, *harmless))), None)
 
 
 def _normalizes_rewards(wrapper: gym.Wrapper) -> bool:

@@ -1,17 +1,19 @@
 """Named features: what each one is, where it sits in an observation, and how it is encoded.
 
 A state is carried everywhere as its *values*: one float32 for each feature, holding the
-category's position or the unscaled number. `encode` turns values into the vector x of the paper.
+category's position, or the unscaled number less its origin. `encode` turns values into the vector
+x of the paper.
 """
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from vrail_pl._utils.errors import InputError, listing
+from vrail_pl.config.env import MAX_HISTORY
 from vrail_pl.config.schema import Schema
 
 MAX_FEATURES = 16_384
@@ -29,6 +31,7 @@ class Source(Schema):
 
     A category is `(entry - start) // stride % len(labels)`, with `entry - start` below `span`.
     With a `patch` (top, bottom, left, right, channel) it is the mean of that part of an image.
+    The fields from `origin` on are None where they do not apply, and so stay out of files.
     """
 
     name: str
@@ -39,6 +42,10 @@ class Source(Schema):
     stride: int = Field(1, ge=1)
     span: int = Field(0, ge=0)
     patch: tuple[int, int, int, int, int] | None = None
+    origin: float | None = None  # Taken off a number, so that float32 keeps its differences.
+    open_ended: bool | None = None  # Whether the last category stands for all higher entries.
+    cell: tuple[int, int, int] | None = None  # Its row, column and channel in a grid.
+    lag: int | None = Field(None, ge=1, lt=MAX_HISTORY)  # How many steps ago it was observed.
 
     @model_validator(mode="after")
     def _inside_its_array(self) -> Self:
@@ -81,6 +88,20 @@ class Feature(Schema):
         return self.source.name if self.source else self.name
 
     @property
+    def origin(self) -> float:
+        """Add this to a value to get the number that the environment gave."""
+        return (self.source and self.source.origin) or 0.0
+
+    @property
+    def cell(self) -> tuple[int, int, int] | None:
+        """Its row, column and channel, if it is part of a grid."""
+        return self.source.cell if self.source else None
+
+    @property
+    def lag(self) -> int:
+        return (self.source and self.source.lag) or 0
+
+    @property
     def is_computed(self) -> bool:
         return self.source is not None and self.source.path[:1] == (FUNCTION,)
 
@@ -88,8 +109,19 @@ class Feature(Schema):
     def column_names(self) -> list[str]:
         return [f"{self.name}={label}" for label in self.labels] or [self.name]
 
+    def with_source(self, **changes: Any) -> Self:
+        assert self.source is not None
+        return self.model_copy(update={"source": self.source.model_copy(update=changes)})
+
 
 Features = tuple[Feature, ...]
+
+
+def path_name(path: ObservationPath, position: Sequence[int] = ()) -> str:
+    """Such as `arm.angle`, `bag[0]` or `obs[3,4]`, where `position` is within the array."""
+    steps = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    steps += f"[{','.join(map(str, position))}]" if position else ""
+    return steps[1:] if steps.startswith(".") else f"obs{steps}"
 
 
 def check_size(n_features: int, n_columns: int) -> None:
@@ -133,6 +165,17 @@ def category_counts(features: Sequence[Feature]) -> np.ndarray:
 
 def scaling_of(features: Sequence[Feature]) -> tuple[np.ndarray, np.ndarray]:
     return np.array([f.center for f in features]), np.array([f.scale for f in features])
+
+
+def origins(features: Sequence[Feature]) -> np.ndarray:
+    return np.array([feature.origin for feature in features], float)
+
+
+def origin_shifts(
+    wanted: Sequence[Feature], offered: Sequence[Feature], positions: np.ndarray
+) -> np.ndarray:
+    """What to add to the offered values at `positions` to measure them from the wanted origins."""
+    return origins(offered)[positions] - origins(wanted)
 
 
 def encode(

@@ -1,11 +1,16 @@
 """Real names for the observations of well-known environments."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
 from gymnasium import wrappers
 
+from vrail_pl.features.history import past_name
+
+OTHER = "other"  # the label of every code that has no name
+FACING = ("east", "south", "west", "north")
 TAXI_STOPS = ("R", "G", "Y", "B")
 TAXI_DIGITS: dict[str, Sequence[object]] = {
     "row": range(5),
@@ -58,7 +63,7 @@ def entry_names(env: gym.Env) -> list[str] | None:
     for layer in layers(env):
         if isinstance(layer, wrappers.FrameStackObservation):
             ages = range(layer.stack_size - 1, -1, -1)
-            names = [f"{name}[t-{age}]" if age else name for age in ages for name in names]
+            names = [past_name(name, age) for age in ages for name in names]
             if not isinstance(layer.observation_space, gym.spaces.Box):
                 return None
         elif isinstance(layer, wrappers.TimeAwareObservation) and layer.flatten and names:
@@ -66,6 +71,52 @@ def entry_names(env: gym.Env) -> list[str] | None:
         elif _changes_observation(layer) and not isinstance(layer, _ENTRYWISE):
             return None
     return names or None
+
+
+def is_minigrid(env: gym.Env) -> bool:
+    """Whether it is a MiniGrid whose arrays only MiniGrid's own wrappers have changed."""
+    changers = filter(_changes_observation, layers(env))
+    return _comes_from(env.unwrapped, "minigrid") and all(
+        _comes_from(layer, "minigrid") or isinstance(layer, wrappers.FilterObservation)
+        for layer in changers
+    )
+
+
+def labels(env: gym.Env) -> dict[str, Sequence[object]]:
+    """Labels for the categories of a well-known environment, by feature."""
+    parts = getattr(env.observation_space, "spaces", {})
+    has_direction = isinstance(parts, dict) and parts.get("direction") == gym.spaces.Discrete(4)
+    return {"direction": FACING} if has_direction and is_minigrid(env) else {}
+
+
+def channel_labels(env: gym.Env) -> list[list[str]] | None:
+    """The meaning of the codes in each of MiniGrid's three channels."""
+    wrapped_in = {type(layer).__name__ for layer in layers(env)}
+    if not is_minigrid(env) or "SymbolicObsWrapper" in wrapped_in:
+        return None
+    # Read from the package, since users add objects and colours to its tables.
+    constants = sys.modules["minigrid.core.constants"]
+    tables = [constants.OBJECT_TO_IDX, constants.COLOR_TO_IDX, constants.STATE_TO_IDX]
+    if "FullyObsWrapper" in wrapped_in:
+        tables[2] = {str(code): code for code in range(4)}  # The agent's cell holds its direction.
+    names = [{code: name for name, code in table.items()} for table in tables]
+    return [[*(x.get(code, str(code)) for code in range(max(x) + 1)), OTHER] for x in names]
+
+
+def channel_names(env: gym.Env, count: int) -> list[str] | None:
+    """A name for each of the `count` channels of a MiniGrid's or MinAtar's grid."""
+    base: Any = env.unwrapped
+    names = []
+    if found := channel_labels(env):
+        one_hot = [label for labels in found for label in labels[:-1]]
+        names = ["object", "color", "state"] if count == 3 else one_hot
+    elif _comes_from(base, "minatar") and not any(map(_changes_observation, layers(env))):
+        names = sorted(base.game.env.channels, key=base.game.env.channels.get)
+    return names if len(names) == count else None
+
+
+def _comes_from(instance: object, package: str) -> bool:
+    return any(kind.__module__.startswith(f"{package}.") for kind in type(instance).__mro__)
 
 
 def _changes_observation(layer: gym.Wrapper) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 
 from vrail_pl.config.schema import Schema
 from vrail_pl.features.actions import Actions
-from vrail_pl.features.feature import Features, ObservationPath
+from vrail_pl.features.feature import Features, ObservationPath, path_name
+from vrail_pl.features.history import past_name
 
 MASK = "action_mask"  # its key in an info or an observation
 
@@ -18,13 +19,28 @@ class Image(Schema):
     path: ObservationPath
     shape: tuple[int, int, int]
     channels_last: bool
+    white: int | None = None  # 255 or 1, as its space declares. Format version 1 does not say.
+
+    def stacked(self, history: int) -> "Image":
+        return self.model_copy(update={"shape": (history * self.shape[0], *self.shape[1:])})
+
+
+class Leaf(Schema):
+    """An array, number or text in the observation, or in what the feature function returns."""
+
+    path: ObservationPath
+    shape: tuple[int, ...]
+    sentences: tuple[str, ...] = ()  # A text is read as its position among these.
 
 
 class Task(Schema):
+    """An environment's features, actions and images, and how to read them."""
+
     features: Features
     potential_names: tuple[str, ...]
     actions: Actions
     images: tuple[Image, ...] = ()
+    leaves: tuple[Leaf, ...] = ()
     masked: bool = False
     own_units: bool = False  # Whether it is read from beneath normalising wrappers.
 
@@ -49,6 +65,32 @@ class Task(Schema):
     @property
     def image_shapes(self) -> list[tuple[int, int, int]]:
         return [image.shape for image in self.images]
+
+    @property
+    def history(self) -> int:
+        """How many observations make a state, counting the current one."""
+        return 1 + self.features[-1].lag if self.features else 1
+
+    @property
+    def grids(self) -> dict[str, np.ndarray]:
+        """For each grid by name, its features' positions [rows, columns, channels]."""
+        cells: dict[str, dict[tuple[int, int, int], int]] = {}
+        for position, feature in enumerate(self.features):
+            if feature.source and feature.cell:
+                name = past_name(path_name(feature.source.path), feature.lag)
+                cells.setdefault(name, {})[feature.cell] = position
+        return {
+            name: np.reshape([found[cell] for cell in sorted(found)], np.add(max(found), 1))
+            for name, found in cells.items()
+        }
+
+    def reads_like(self, other: "Task") -> bool:
+        """Whether features and actions are the same, apart from what only some tasks record."""
+        return self._essentials() == other._essentials()
+
+    def _essentials(self) -> tuple[Any, ...]:
+        features = [f.with_source(origin=None, cell=None) for f in self.features]
+        return features, self.image_shapes, self.actions
 
     @property
     def needs_function(self) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from vrail_pl._utils.errors import InputError
+from vrail_pl.features.known import FACING
 
 try:
     from minigrid.core.actions import Actions
@@ -16,7 +17,6 @@ except ImportError as error:
 # Dropping the key and declaring the task done are never needed.
 _ACTIONS = (Actions.left, Actions.right, Actions.forward, Actions.pickup, Actions.toggle)
 _LANDMARKS = ("key", "door", "goal")
-_FACING = ("east", "south", "west", "north")
 _REACH = 2
 
 
@@ -28,7 +28,7 @@ class DoorKey(DoorKeyEnv):
     discount does that.
     """
 
-    feature_labels: ClassVar = {"facing": _FACING}
+    feature_labels: ClassVar = {"facing": FACING}
 
     def __init__(self, size: int = 6, render_mode: str | None = None) -> None:
         super().__init__(size=size, render_mode=render_mode, highlight=False)
@@ -36,7 +36,7 @@ class DoorKey(DoorKeyEnv):
         parts: dict[str, spaces.Space] = {
             "has_key": spaces.Discrete(2),
             "door_open": spaces.Discrete(2),
-            "facing": spaces.Discrete(len(_FACING)),
+            "facing": spaces.Discrete(len(FACING)),
             "wall_ahead": spaces.Discrete(2),
         }
         for name in _LANDMARKS:

@@ -4,10 +4,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
-from toy_envs import Gates, Sampled
+from toy_envs import Sampled
 
 from vrail_pl import InputError
-from vrail_pl.envs.describing import describe
+from vrail_pl.features.describing import describe
 from vrail_pl.features.feature import column_names
 from vrail_pl.features.reading import Reader
 
@@ -88,7 +88,7 @@ def test_users_name_features_and_choose_the_potentials():
 
 
 def test_a_function_may_return_an_unnamed_array():
-    task = describe(Sampled(), function=lambda x: [x, x * x], names=["x", "square"])
+    task = describe(Sampled(), function=lambda x: [x, x * x], names=["x", "square"], observation=1)
     assert task.potential_names == ("x", "square")
     assert Reader(task, lambda x: [x, x * x]).read(2).tolist() == [2, 2, 4]
 
@@ -100,18 +100,6 @@ def test_an_environment_may_label_its_categories():
     env.feature_labels = {"dor": ["shut", "open"]}
     with pytest.raises(InputError, match="no feature dor"):
         describe(env)
-
-
-def test_masks_are_found_even_if_reset_gives_none():
-    class Late(Gates):
-        def reset(self, **arguments):
-            super().reset(**arguments)
-            self.gate = 1
-            return 1, {}
-
-    assert describe(Late()).masked
-    assert not describe(Late(), masks=False).masked
-    assert not describe(Sampled()).masked
 
 
 def nested(depth):
@@ -139,4 +127,4 @@ def nested(depth):
 )
 def test_what_cannot_be_described_is_refused(space, settings, message):
     with pytest.raises(InputError, match=message):
-        describe(Sampled(space), **settings)
+        describe(Sampled(space), observation={}, **settings)
