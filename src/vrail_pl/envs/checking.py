@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vrail_pl._utils.errors import listing
-from vrail_pl.envs.exact import transition_table
+from vrail_pl.envs.exact import table_of
 from vrail_pl.envs.playing import Player
 
 _MOST_STEPS = 2000
@@ -43,7 +43,7 @@ def check_env(player: Player) -> dict[str, Any]:
         "Time limit": _time_limit(player),
         "Speed": f"{np.median(seconds) * 1e6:,.1f} microseconds a step",
         "Seed repeats": "yes" if repeats else "no: draw random numbers from self.np_random",
-        "Exact evaluation": "yes" if transition_table(env) else "no trustworthy transition table",
+        "Exact evaluation": "yes" if table_of(player) else "no trustworthy transition table",
     }
 
 

@@ -9,7 +9,8 @@ from gymnasium import wrappers
 from gymnasium.envs import toy_text
 
 from vrail_pl.envs.exact_kernels import finite_horizon_values
-from vrail_pl.envs.making import DEFAULT_TIME_LIMIT, time_limit
+from vrail_pl.envs.making import time_limit
+from vrail_pl.envs.playing import FIRST_CUT_OFF, Player
 from vrail_pl.features.known import layers
 
 _FAITHFUL_ENVS = (toy_text.TaxiEnv, toy_text.FrozenLakeEnv, toy_text.CliffWalkingEnv)
@@ -70,7 +71,14 @@ class TransitionTable:
             reached = grown
 
 
-def transition_table(env: gym.Env) -> TransitionTable | None:
+def table_of(player: Player) -> TransitionTable | None:
+    """The table of a player's environment. It cannot value a policy that looks at the past."""
+    if player.task.history > 1:
+        return None
+    return transition_table(player.env, player.settings.cut_off_steps or FIRST_CUT_OFF)
+
+
+def transition_table(env: gym.Env, cut_off_steps: int = FIRST_CUT_OFF) -> TransitionTable | None:
     """The table of `env`, or None where a wrapper, subclass or option might bypass it.
 
     Another class vouches for its `P` and `initial_state_distrib` by itself defining
@@ -97,7 +105,7 @@ def transition_table(env: gym.Env) -> TransitionTable | None:
         reward=table[..., 2],
         terminal=table[..., 3].astype(bool),
         start=np.asarray(base.initial_state_distrib, float),
-        horizon=time_limit(env) or DEFAULT_TIME_LIMIT,
+        horizon=time_limit(env) or cut_off_steps,
         observations=[base.observation_of(state) if vouched else state for state in states],
         masks=np.array([base.action_mask(s) for s in states], bool) if has_masks else None,
     )
