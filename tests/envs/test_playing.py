@@ -125,6 +125,8 @@ def test_the_last_normalisers_are_seen_through():
     player, plain = player_of(toy_envs.Drifting, *stack), player_of(toy_envs.Drifting)
     assert play(player) == play(plain)
     assert not np.allclose(player.observation, plain.observation)
+    assert player.task.normalized_by is None
+    assert player_of(toy_envs.Drifting, *STATEFUL[0]).task.normalized_by == "NormalizeObservation"
     # As runs of format version 1 were trained.
     stored = player_of(toy_envs.Drifting, *stack, task=plain.task)
     rewards = [reward for reward, *_ in play(stored)]
@@ -136,6 +138,21 @@ def test_the_return_is_the_environments_own_under_a_clipped_normalised_reward():
     player = player_of(toy_envs.Sampled, wrappers.NormalizeReward, CLIPPED_REWARD)
     assert play(player)[0][0] == 5
     assert (player.own_reward, player.episode_return, player.episode_length) == (1, 5, 5)
+
+
+def test_a_users_own_reward_normaliser_is_learned_from_but_not_reported():
+    class Centred(gym.RewardWrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.mean = 0.0
+
+        def reward(self, reward):
+            self.mean += (reward - self.mean) / 2
+            return reward - self.mean
+
+    player = player_of(toy_envs.Sampled, Centred)
+    assert [reward for reward, *_ in play(player)[:2]] == [0.5, 0.25]
+    assert player.episode_return == 5
 
 
 def test_an_instance_is_left_open_and_as_it_was():

@@ -10,10 +10,11 @@ import numpy as np
 from vrail_pl._utils.errors import listing
 from vrail_pl.envs.exact import table_of
 from vrail_pl.envs.playing import Player
+from vrail_pl.features.task import Task
 
 _MOST_STEPS = 2000
 _MOST_SECONDS = 2.0
-_MOST_NAMES = 40
+_MOST_NAMES = 20
 
 
 def check_env(player: Player) -> dict[str, Any]:
@@ -39,12 +40,20 @@ def check_env(player: Player) -> dict[str, Any]:
         "Features": f"{len(task.features)}: {listing(described, _MOST_NAMES)}",
         "Potential sees": f"{len(task.potential_names)} features in {columns} columns",
         "Images": listing(map(str, task.image_shapes)) or None,
+        "Grids": listing(f"{name} {x.shape}" for name, x in task.grids.items()) or None,
+        "Normalisation": _normalization(task),
         "Action masks": "used" if task.masked else unmasked,
         "Time limit": _time_limit(player),
         "Speed": f"{np.median(seconds) * 1e6:,.1f} microseconds a step",
         "Seed repeats": "yes" if repeats else "no: draw random numbers from self.np_random",
         "Exact evaluation": "yes" if table_of(player) else "no trustworthy transition table",
     }
+
+
+def _normalization(task: Task) -> str | None:
+    if task.normalized_by:
+        return f"features are in the units of {task.normalized_by}, whose statistics the run keeps"
+    return "features and returns are in the environment's own units" if task.own_units else None
 
 
 def _time_limit(player: Player) -> str:

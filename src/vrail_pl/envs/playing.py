@@ -14,7 +14,7 @@ from vrail_pl.envs import interface
 from vrail_pl.envs.interface import LARGEST_REWARD, checked_reward
 from vrail_pl.envs.making import open_env, time_limit
 from vrail_pl.envs.statistics import WrapperStatistics
-from vrail_pl.envs.units import OwnUnits
+from vrail_pl.envs.units import OwnUnits, observation_normalizer
 from vrail_pl.features.actions import Actions
 from vrail_pl.features.describing import describe
 from vrail_pl.features.reading import Reader
@@ -196,8 +196,9 @@ class Player:
         # Before the spaces are read: some environments settle them only in `reset`.
         observation, info = interface.first_reset(self.env, seed=0)
         actions = Actions.of(self.env.action_space)
+        observed = (self._units and self._units.observation_tap) or self.env
         task = describe(
-            (self._units and self._units.observation_tap) or self.env,
+            observed,
             names=features.names,
             function=self.function,
             potential=features.potential,
@@ -219,7 +220,12 @@ class Player:
         action = int(np.argmax(actions.flat_mask(mask))) if is_usable else 0
         info = interface.first_step(self.env, actions.for_env(action))
         masked = self.settings.masks and (mask is not None or MASK in info)
-        return task.model_copy(update={"masked": masked, "own_units": self._units is not None})
+        found = {
+            "masked": masked,
+            "own_units": self._units is not None,
+            "normalized_by": observation_normalizer(observed),
+        }
+        return task.model_copy(update=found)
 
 
 def _mask_source(env: gym.Env, observation: Any, info: dict[str, Any]) -> MaskSource:

@@ -64,12 +64,18 @@ class WrapperStatistics:
         return {name: _state_of(wrapper) for name, wrapper in self.wrappers.items()}
 
 
+def is_normalizer(wrapper: gym.Wrapper) -> bool:
+    """Whether it keeps a running mean, itself or in an attribute such as `obs_rms`."""
+    held = (x for name, x in vars(wrapper).items() if name != "env")
+    return any(map(_has_moments, (wrapper, *held)))
+
+
 def _keeps_statistics(wrapper: gym.Wrapper) -> bool:
     """Other wrappers are left alone: winding back a logger's counters would damage its log."""
     is_users = not type(wrapper).__module__.startswith("gymnasium.")
     return (
         _saves_itself(wrapper)
-        or any(map(_has_moments, (wrapper, *vars(wrapper).values())))
+        or is_normalizer(wrapper)
         or (is_users and isinstance(wrapper, gym.ObservationWrapper | gym.RewardWrapper))
     )
 

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import wrappers
 
+from vrail_pl.envs.statistics import is_normalizer
 from vrail_pl.features.known import layers
 
 _LEAVE_BOTH = (
@@ -67,7 +68,8 @@ class OwnUnits(gym.Wrapper):
         super().__init__(env)
         rewarding = _outermost_besides(env, _LEAVE_REWARDS)
         normalizer = next(filter(_normalizes_rewards, layers(env)), None)
-        self.undoes_rewards = undo and normalizer is not None and rewarding is normalizer
+        is_last = rewarding is normalizer and type(normalizer) is wrappers.NormalizeReward
+        self.undoes_rewards = undo and is_last
         self.reward_tap = Tap(normalizer) if normalizer else None
         self.observation_tap = tap_own_observations(env) if undo else None
         if self.observation_tap:
@@ -104,6 +106,13 @@ def _outermost_besides(env: gym.Env, harmless: tuple[type, ...]) -> gym.Wrapper 
     return next((x for x in reversed(layers(env)) if not isinstance(x, (Tap, *harmless))), None)
 
 
+def observation_normalizer(env: gym.Env) -> str | None:
+    """The name of a wrapper whose running statistics the observations of `env` may depend on."""
+    found = (x for x in layers(env) if is_normalizer(x) and not _normalizes_rewards(x))
+    return next((type(wrapper).__name__ for wrapper in found), None)
+
+
 def _normalizes_rewards(wrapper: gym.Wrapper) -> bool:
-    """Gymnasium's `NormalizeReward`, and the copies of it that projects carry."""
-    return bool({"return_rms", "ret_rms"} & vars(wrapper).keys())
+    """Gymnasium's `NormalizeReward`, and the likes of it that projects carry."""
+    has_returns = bool({"return_rms", "ret_rms"} & vars(wrapper).keys())
+    return has_returns or (isinstance(wrapper, gym.RewardWrapper) and is_normalizer(wrapper))

@@ -43,6 +43,7 @@ class Task(Schema):
     leaves: tuple[Leaf, ...] = ()
     masked: bool = False
     own_units: bool = False  # Whether it is read from beneath normalising wrappers.
+    normalized_by: str | None = None  # A wrapper whose statistics the features depend on.
 
     @property
     def n_actions(self) -> int:
