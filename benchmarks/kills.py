@@ -52,11 +52,15 @@ def outcome(folder: Path) -> dict[str, Any]:
         if path.name in ("episodes.csv", "potential.json"):
             found[path.name] = path.read_bytes()
         elif path.suffix == ".ckpt":
-            weights = torch.load(path, weights_only=True)["state_dict"].values()
-            found[path.name] = hashlib.sha256(
-                b"".join(x.numpy().tobytes() for x in weights)
-            ).digest()
+            weights = torch.load(path, weights_only=True)["state_dict"]
+            found[path.name] = hashlib.sha256(_bytes_of(weights)).digest()
     return found
+
+
+def _bytes_of(state: Any) -> bytes:
+    if isinstance(state, dict):
+        return b"".join(map(_bytes_of, state.values()))
+    return state.numpy().tobytes() if isinstance(state, torch.Tensor) else repr(state).encode()
 
 
 def fork(work: Callable[[], int]) -> int:
@@ -85,7 +89,7 @@ def _quietly(words: Sequence[str], prepare: Callable[[], object] = lambda: None)
 @cache
 def _start_up_seconds() -> float:
     started = time.perf_counter()
-    subprocess.run([sys.executable, "-c", "import vrail_pl.runs.training"], check=True)
+    subprocess.run([sys.executable, "-c", "import vrail_pl.runs.trainer"], check=True)
     return time.perf_counter() - started
 
 

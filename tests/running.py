@@ -17,7 +17,7 @@ QUICK = {
     "trainer": {"enable_progress_bar": False},
     "data": {"capacity": 2000, "rollout_episodes": 1, "rollout_steps": 50, "rollouts_per_cycle": 2},
     "agent": {"warmup_steps": 30, "batch_size": 16, "updates_per_step": 1},
-    "evaluation": {"episodes": 2, "final_episodes": 2},
+    "evaluation": {"every_cycles": 1, "episodes": 2, "final_episodes": 2},
 }
 QUICK_FLAGS = [f"--{key}={value}" for key, value in flattened(QUICK)]
 

@@ -41,7 +41,7 @@ def test_the_exported_potential_is_the_fit_and_does_not_trail_it(tmp_path, every
     np.testing.assert_allclose(exported.over(data.task.features)(states), values, atol=0.01)
     np.testing.assert_allclose(loop.potential_function()(states), 0.3 * values, atol=0.01)
     assert exported.gamma == 0.9
-    assert exported.source["return"] == (7 if every_cycles == 1 else None)
+    assert exported.source["return"] == 7
 
 
 def test_the_papers_fit_to_the_shaped_value_settles_on_half_of_it(tmp_path):
@@ -59,10 +59,12 @@ def test_early_stopping_and_loggers_follow_the_cycles(tmp_path):
     quiet_trainer(tmp_path, max_epochs=50, callbacks=callbacks, logger=logger).fit(loop, data)
     with open(f"{logger.log_dir}/metrics.csv") as file:
         rows = list(csv.DictReader(file))
+    fits = [row for row in rows if row["fit/r2"]]
     assert data.progress.cycles == 3
-    assert [row["epoch"] for row in rows] == ["0", "1", "2"]
-    assert float(rows[-1]["moving_average"]) == pytest.approx(loop.moving_average.compute().item())
-    assert float(rows[-1]["fit_r2"]) > 0.9
+    assert [row["epoch"] for row in fits] == ["0", "1", "2"]
+    average = np.mean([episode.total_reward for episode in data.episodes[-50:]])
+    assert float([x for x in rows if x["return"]][-1]["moving_average"]) == pytest.approx(average)
+    assert float(fits[-1]["fit_r2"]) > 0.9
 
 
 @pytest.mark.parametrize("tabular", [False, True])

@@ -1,54 +1,48 @@
 import io
-from itertools import count
+import re
+import time
 
-import pytest
+import gymnasium as gym
 from rich.console import Console
 from running import quick_fit
 
-from vrail_pl.callbacks import progress
+from vrail_pl._utils import progress
 
 SHOWN = {"enable_progress_bar": True}
 
 
-@pytest.fixture(autouse=True)
-def a_minute_a_batch(monkeypatch):
-    """Three batches make a cycle, so a cycle takes three minutes."""
-    batches, clock = count(1), [0.0]
-    ended = progress.ProgressDisplay.on_train_batch_end
+def test_plain_lines_move_on_inside_a_slow_episode(tmp_path, capsys, monkeypatch):
+    class Slow(gym.Wrapper):
+        def __init__(self):
+            super().__init__(gym.make("MountainCar-v0"))
 
-    def tick(*arguments):
-        clock[0] = 60.0 * next(batches)
-        ended(*arguments)
+        def step(self, action):
+            time.sleep(0.01)
+            return self.env.step(action)
 
-    monkeypatch.setattr(progress.ProgressDisplay, "on_train_batch_end", tick)
-    monkeypatch.setattr(progress, "monotonic", lambda: clock[0])
-
-
-def test_plain_lines_where_there_is_no_terminal(tmp_path, capsys):
-    quick_fit(tmp_path, cycles=3, trainer=SHOWN)
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0.03)
+    quick_fit(tmp_path, Slow, steps=25, trainer=SHOWN, evaluation={"final_episodes": None})
     printed = capsys.readouterr().err
-    lines = printed.splitlines()
     assert "\x1b" not in printed
-    assert lines[0].startswith("cycle 1/3 | RL stage | ")  # A slow cycle is not silent.
-    assert lines[2].startswith("cycle 1/3 | fit R2 ")
-    assert lines[2].endswith("| 6:00 left")
+    assert len({*re.findall(r"^(\d+)/25 steps \| 0 episodes", printed, re.MULTILINE)}) > 3
+    assert "evaluating" in printed
 
 
-def test_a_resumed_run_does_not_count_its_head_start_as_speed(tmp_path, capsys):
-    quick_fit(tmp_path, cycles=8)
-    quick_fit(tmp_path, cycles=10, resume=True, trainer=SHOWN)
-    line = capsys.readouterr().err.splitlines()[2]
-    assert line.startswith("cycle 9/10")
-    assert line.endswith("| 3:00 left")
+def test_a_head_start_is_not_counted_as_speed(monkeypatch, capsys):
+    clock, shares = iter([0, 60]), iter([0.8, 0.85])
+    monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
+    with progress.ProgressBar(lambda: ("work", next(shares))):
+        pass
+    assert capsys.readouterr().err == "work\nwork | 3:00 left\n"
 
 
 def test_a_terminal_gets_a_bar_and_its_cursor_back(tmp_path, monkeypatch):
     screen = io.StringIO()
-    console = Console(file=screen, force_terminal=True, force_interactive=True, width=100)
+    console = Console(file=screen, force_terminal=True, force_interactive=True, width=120)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "Console", lambda **_: console)
-    quick_fit(tmp_path, cycles=3, trainer=SHOWN)
-    drawn = screen.getvalue()
-    assert "cycle 3/3 | DL stage" in drawn
-    assert "1:00 left" in drawn
+    run = quick_fit(tmp_path, cycles=3, trainer=SHOWN)
+    drawn, summary = screen.getvalue(), run.summary
+    assert f"cycle 3/3 | {summary['env_steps']} steps | {summary['episodes']} episodes" in drawn
+    assert f"greedy {summary['evaluations'][-1]['mean']:.4g}" in drawn
     assert drawn.rfind("\x1b[?25h") > drawn.rfind("\x1b[?25l")

@@ -34,12 +34,14 @@ def test_the_interval_and_the_exact_return_are_those_of_the_policy(run, command)
 def test_a_seed_repeats_and_the_best_checkpoint_opens(run, command):
     first, again, other = (command("evaluate", run.folder, "--seed", x) for x in (1, 1, 2))
     assert first == again != other
-    assert command("evaluate", run.folder, "--best", "--episodes=1")[0] == 0
+    assert command("evaluate", run.folder, "--best", "--seed=1") == first
+    _, said = command("evaluate", run.folder, "--last", "--episodes=1")
+    assert f"that of step {run.summary['env_steps']}" in said
 
 
 def test_the_environments_arguments_may_change(run, command):
     _, said = command("evaluate", "--env.max_episode_steps", "1", run.folder)
-    assert "0 (95% interval 0 to 0, 100 episodes)" in said
+    assert "0 (95% interval 0 to 0, 100 episodes, none cut off)" in said
 
 
 def test_a_gif_on_request(run, command):

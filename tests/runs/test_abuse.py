@@ -144,7 +144,8 @@ class Trap:
 
 
 def flip_a_weight(path):
-    weights = max(read_checkpoint(path)["state_dict"].values(), key=torch.numel).numpy().tobytes()
+    tensors = filter(torch.is_tensor, read_checkpoint(path)["state_dict"].values())
+    weights = max(tensors, key=lambda x: len(x.unique())).numpy().tobytes()
     path.write_bytes(path.read_bytes().replace(weights, bytes([weights[0] ^ 1]) + weights[1:]))
 
 
@@ -156,14 +157,17 @@ def flip_a_weight(path):
         (flip_a_weight, "is damaged"),
         (lambda path: torch.save({"vrail": Trap()}, path), "is not a vrail-pl checkpoint"),
         (lambda path: torch.save({"state_dict": {}}, path), "is not a vrail-pl checkpoint"),
-        (lambda path: torch.save({"vrail": {"format_version": 2}}, path), "version 2.*Upgrade"),
+        (lambda path: torch.save({"vrail": {"format_version": 99}}, path), "version 99.*Upgrade"),
         (lambda path: torch.save({"vrail": {"format_version": 1}}, path), "Trainer of your own"),
     ],
 )
 def test_bad_checkpoints_are_refused_by_name(damage, message, folder):
     damage(folder / "last.ckpt")
     before = files_in(folder)
-    for attempt in lambda: load_run(folder), lambda: fit(out=folder, resume=True, cycles=3):
+    for attempt in (
+        lambda: load_run(folder, best=False),
+        lambda: fit(out=folder, resume=True, cycles=3),
+    ):
         with pytest.raises(InputError, match=rf"run/last\.ckpt .*{message}"):
             attempt()
     assert files_in(folder) == before

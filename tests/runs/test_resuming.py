@@ -69,13 +69,14 @@ def test_every_checkpoint_resumes_to_the_same_result(setup, tmp_path):
         assert outcome(folder) == expected
 
 
-@pytest.mark.parametrize("setup", [x for x in SETUPS if x != "global generators"])
+@pytest.mark.parametrize("setup", SETUPS)
 def test_a_run_extended_by_steps_equals_a_longer_one(setup, tmp_path):
     """The caps fall in the warm-up, in the first cycle, and twice in one later episode."""
     train(tmp_path / "whole", setup, steps=400)
     train(tmp_path / "parts", setup, steps=13)
     for steps in 75, 203, 204, 400:
-        assert fit(out=tmp_path / "parts", resume=True, steps=steps).summary["env_steps"] == steps
+        run = fit(out=tmp_path / "parts", resume=True, steps=steps, trust_code=True)
+        assert run.summary["env_steps"] == steps
     assert outcome(tmp_path / "parts") == outcome(tmp_path / "whole")
 
 
@@ -104,6 +105,7 @@ def undisturbed(tmp_path_factory):
         ("on_train_end", 1, [signal.SIGTERM]),
         ("on_train_batch_start", 5, [signal.SIGINT, signal.SIGINT]),
         ("on_train_batch_start", 5, [signal.SIGTERM, signal.SIGTERM]),
+        ("on_train_batch_start", 5, [signal.SIGTERM, signal.SIGINT]),
     ],
 )
 def test_a_signal_in_any_phase_loses_nothing(hook, call, numbers, undisturbed, tmp_path):

@@ -6,7 +6,12 @@ from vrail_pl.callbacks.base import LoopCallback
 
 
 class Budget(LoopCallback):
-    """Counts from the start of the run, so a resumed run can be given more."""
+    """Counts from the start of the run, so a resumed run can be given more.
+
+    Args:
+        cycles: Stop after this many cycles.
+        steps: Stop after this many environment steps, even inside an episode.
+    """
 
     def __init__(self, cycles: int | None = None, steps: int | None = None) -> None:
         self.cycles, self.steps = cycles, steps
@@ -29,6 +34,5 @@ class Budget(LoopCallback):
         self.on_pause()
 
     def on_pause(self) -> None:
-        # A first cycle always reaches its fit, so that even a short run has a potential.
-        if self.spent == 1 and self.data.progress.cycles:
+        if self.spent == 1:
             self.trainer.should_stop = True

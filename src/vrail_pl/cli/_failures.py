@@ -3,6 +3,7 @@
 import sys
 import traceback
 
+from vrail_pl._utils.credentials import redacted
 from vrail_pl._utils.errors import InputError, Interrupted, TrainingError, users_frames
 from vrail_pl._utils.text import printable
 
@@ -22,10 +23,15 @@ def report(error: BaseException) -> int:
     elif isinstance(error, OSError) and error.strerror:
         _print(f"error: {f'{error.filename}: ' * bool(error.filename)}{error.strerror}.", *notes)
     else:
-        traceback.print_exception(error)
+        _print("".join(traceback.format_exception(error)))
     return 2 if isinstance(error, InputError) else 1
+
+
+def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """In place of `warnings.showwarning`, whose file and line mean nothing to a command's user."""
+    _print(f"warning: {message}")
 
 
 def _print(*texts: str) -> None:
     for text in texts:
-        print(*map(printable, text.splitlines()), sep="\n", file=sys.stderr)
+        print(*map(printable, redacted(text).splitlines()), sep="\n", file=sys.stderr)

@@ -11,6 +11,7 @@ from rich.text import Text
 
 from vrail_pl._utils.text import printable
 from vrail_pl.runs.folder import SUMMARY
+from vrail_pl.runs.summary import describe_returns
 
 
 def print_table(title: str, rows: Mapping[str, object]) -> None:
@@ -25,27 +26,27 @@ def print_table(title: str, rows: Mapping[str, object]) -> None:
     Console().print(table)
 
 
-def describe_returns(mean: float, low: float | None, high: float | None, episodes: int) -> str:
-    interval = "" if low is None else f"95% interval {low:.4g} to {high:.4g}, "
-    return f"{mean:.4g} ({interval}{episodes} episode{'s' * (episodes > 1)})"
-
-
 def print_results(folder: Path) -> None:
     summary: dict[str, Any] = json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
     greedy, solved, crossings = summary["greedy_return"], summary["solved_at"], summary["crossings"]
+    recent, verdict = summary["recent_return"], summary["verdict"]
     rows = {
         "Trained": f"{summary['cycles']} cycle{'s' * (summary['cycles'] != 1)}, "
         + "{episodes:,} episodes, {env_steps:,} steps, "
         "{updates:,} updates in {train_seconds:.1f} s".format(**summary),
-        "Recent training return": summary["recent_return"],
+        "Recent training return": None
+        if recent is None
+        else f"{recent:.4g} ({summary['recent_cut_off'] or 'none'} cut off)",
         "Converged": {True: "yes", False: "no", None: None}[summary["converged"]],
         "Crossed at episode": ", ".join(f"{x}: {at or 'never'}" for x, at in crossings.items())
         or None,
         "Solved": solved and "after {env_steps:,} steps (episode {episode:,})".format(**solved),
+        "Policy": "that of step {env_steps:,}".format(**summary["policy"]),
         "Greedy return": greedy and describe_returns(**greedy),
         "Exact greedy return": summary["exact_return"],
         "Potential's R2 against V*": summary["potential_r2"],
         "Files": ", ".join(sorted(x.name for x in folder.iterdir() if not x.name.startswith("."))),
     }
     print_table(f"{summary['env']}, seed {summary['seed']}", rows)
+    print(verdict["text"], *(f"- {line}" for line in verdict["advice"]), sep="\n")
     print(f"Results are in {folder}")

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from argparse import ArgumentParser, Namespace
 
 from vrail_pl._utils.importing import quick_imports
@@ -32,10 +33,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from vrail_pl.cli._failures import show_warning
     from vrail_pl.cli._results import print_results
     from vrail_pl.config.loading import dump_yaml, read_layers
     from vrail_pl.config.yaml_text import parse_yaml
-    from vrail_pl.runs.fitting import plan, train_in_folder
+    from vrail_pl.runs.fit import plan, train_in_folder
 
     flags = {name: value for name, value in vars(arguments).items() if value is not None}
     settings = {
@@ -51,4 +53,7 @@ def run(arguments: Namespace) -> None:
             sys.stdout.reconfigure(encoding="utf-8")  # As configs are read, whatever the locale.
         print(dump_yaml(config), end="")
     else:
-        print_results(train_in_folder(config, out, resume=resume, importing=quick_imports))
+        with warnings.catch_warnings():
+            warnings.showwarning = show_warning
+            folder = train_in_folder(config, out, resume=resume, importing=quick_imports)
+        print_results(folder)

@@ -1,6 +1,6 @@
 """Every setting and its default. Nothing here imports torch, so mistakes are reported at once."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,16 +12,22 @@ from vrail_pl.config.schema import Schema
 from vrail_pl.config.wandb import WandbSettings
 
 DEFAULT_STEPS = 200_000
+_NEVER = 2**31 - 1
 
 
 class DataSettings(Schema):
     capacity: Annotated[Count, Field(ge=16)] = 200_000
     rollout_episodes: Count = 1
-    rollout_steps: Count = 1000
-    rollouts_per_cycle: Count = 10
+    rollout_steps: Count = 500
+    split_episode_steps: Count | None = None
+    rollouts_per_cycle: Count = 1
     fit_states: Literal["distinct", "replayed"] = "distinct"
     fit_size: Count = 2048
     time_limits: Literal["bootstrap", "terminate"] = "bootstrap"
+
+    @classmethod
+    def migrated(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return {"split_episode_steps": _NEVER} | super().migrated(stored)
 
 
 class LoopSettings(Schema):
@@ -32,11 +38,13 @@ class LoopSettings(Schema):
 
 
 class EvaluationSettings(Schema):
-    every_cycles: Count | None = 1
-    episodes: Count = 20
-    steps: Count = 2000
-    final_episodes: Whole = 100
-    final_steps: Count = 20_000
+    """Sizes that are left at `None` follow from the steps that training has taken."""
+
+    every_cycles: Count | Literal["auto"] | None = "auto"
+    episodes: Count | None = None
+    steps: Count | None = None
+    final_episodes: Whole | None = None
+    final_steps: Count | None = None
     converged_return: Number | None = None
     solved_return: Number | None = None
     stop_when_solved: bool = False

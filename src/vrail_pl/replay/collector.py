@@ -1,72 +1,117 @@
 """Stepping the real environment on an agent's behalf, into the replay buffer."""
 
+import math
 import sys
+import warnings
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from time import monotonic
+from typing import NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
+from vrail_pl._utils.generators import GeneratorStates, global_generators, set_global_generators
 from vrail_pl.config.settings import DataSettings
-from vrail_pl.envs.making import checked_reward, episode_seed, mask_source, reset
+from vrail_pl.envs.making import episode_seed
+from vrail_pl.envs.playing import Player
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.buffer_kernels import OPEN, TERMINAL
 
+# An agent that cannot pause at any step may learn from whole episodes, so it keeps longer ones.
+_SPLIT_STEPS, _SPLIT_STEPS_OF_OTHER_AGENTS = 1000, 10_000
+_STEPS_CHECKED_ON_RESUMING = 100
+
+
+class InexactResumeWarning(UserWarning):
+    """The environment did not repeat an episode, so a resumed run takes another course."""
+
 
 class Episode(NamedTuple):
+    """A finished training episode."""
+
     number: int  # from 1
     env_steps: int  # of the whole run, when the episode ended
     total_reward: float  # unshaped and undiscounted
     length: int
     epsilon: float
+    cut_off: bool = False  # by us, in an environment that has no time limit
 
 
 @dataclass
 class Progress:
-    """How far a run has come. Any pause between Lightning batches can be resumed from this."""
+    """How far a run has come. Any pause can be resumed from this."""
 
     steps: int = 0
     cycles: int = 0
     rollouts_in_cycle: int = 0
     rollout_first_episode: int = 0
     rollout_first_step: int = 0
-    # Of an episode that the step cap cut off, and empty otherwise.
-    actions: list[int] = field(default_factory=list)
+    actions: list[int] = field(default_factory=list)  # of the unfinished episode
+    # What it takes to play the latest episode again.
+    finished_actions: list[int] = field(default_factory=list)
+    generators_at_reset: GeneratorStates | None = None
+    uses_global_generators: bool = False
+
+    @property
+    def between_cycles(self) -> bool:
+        """Whether the last thing that happened was a refit."""
+        has_played = self.rollouts_in_cycle or self.steps > self.rollout_first_step
+        return self.cycles > 0 and not has_played
 
 
 class Collector:
     """What an agent plays with. One rollout is:
 
-    while collector.begin_episode(epsilon):
-        while collector.running:
-            collector.step(action)
+        while collector.begin_episode(epsilon):
+            while collector.running:
+                collector.step(action)
+
+    `running` also turns false in the middle of an episode: at the end of the budget, in a very long
+    episode, and at any step if the agent `can_pause_anywhere`. The next `begin_episode` that
+    returns true then continues that episode.
+
+    Args:
+        player: The environment.
+        buffer: Where transitions go. It shares the player's reader.
+        seed: The run's seed, from which each episode's is derived.
+        settings: A config's `data` group.
+
+    Attributes:
+        reader: Holds the `values`, `images` and `mask` of the current state.
+        running: Whether the agent is to take another step.
+        terminated: Whether the last step reached a state with no future value.
+        epsilon: The exploration rate to record. An agent may set it at any step.
+        episodes: The finished episodes.
+        progress: The counts of steps and cycles.
+        max_steps: The budget.
     """
 
     def __init__(
-        self, env: gym.Env, buffer: ReplayBuffer, seed: int, settings: DataSettings
+        self, player: Player, buffer: ReplayBuffer, seed: int, settings: DataSettings
     ) -> None:
-        self.env, self.buffer, self.seed, self.settings = env, buffer, seed, settings
+        self.player, self.buffer, self.seed, self.settings = player, buffer, seed, settings
         self.reader = buffer.reader
         self.progress = Progress()
         self.episodes: list[Episode] = []
         self.max_steps = sys.maxsize
-        self.paused = False  # Ends the rollout early, at the next end of an episode.
-        self.running = False
-        self.terminated = False
-        actions = self.reader.task.actions
-        self._env_actions = (
-            range(actions.starts[0], actions.starts[0] + actions.n)
-            if actions.kind == "integer"
-            else None
-        )
+        self.running = self.terminated = False
+        self.epsilon = 0.0
+        self.can_pause_anywhere = False
+        self.is_paused = False  # Whether the agent was last sent away before its rollout's end.
+        self.is_displaced = False  # Whether the environment is elsewhere than training left it.
+        self._is_interrupted = False
+        self._pause_step = self._last_step = sys.maxsize
+        self._deadline = math.inf
         self._limits_terminate = settings.time_limits == "terminate"
-        self._mask_source: Any = None
-        self._total_reward = self._epsilon = 0.0
+
+    @property
+    def episode_steps(self) -> int:
+        """The steps taken in the current episode, or 0 between episodes."""
+        return len(self.progress.actions)
 
     @property
     def episode_first_step(self) -> int:
         """The number of steps taken before the current episode."""
-        return self.progress.steps - len(self.progress.actions)
+        return self.progress.steps - self.episode_steps
 
     @property
     def between_rollouts(self) -> bool:
@@ -76,72 +121,146 @@ class Collector:
     def out_of_steps(self) -> bool:
         return self.progress.steps >= self.max_steps
 
+    def pause_at(self, step: int, deadline: float) -> None:
+        """Pause at `step` or once `time.monotonic()` passes `deadline`, if the agent can."""
+        if self.can_pause_anywhere:
+            self._pause_step, self._deadline = step, deadline
+
+    def interrupt(self) -> None:
+        """Pause as soon as the agent can, and for good. A signal handler may call this."""
+        self._is_interrupted = True
+        self.pause_at(0, -math.inf)
+
     def begin_episode(self, epsilon: float = 0.0) -> bool:
-        """Start an episode, or return False as the rollout is over. `epsilon` is only recorded."""
+        """Start or continue an episode. False means that `play` is to return.
+
+        Args:
+            epsilon: The exploration rate, which is only recorded.
+        """
         progress = self.progress
-        if (
-            not progress.actions
-            and len(self.episodes) - progress.rollout_first_episode
-            >= self.settings.rollout_episodes
-            and progress.steps - progress.rollout_first_step >= self.settings.rollout_steps
-        ):
+        self.is_paused = False
+        if self._rollout_is_over():
             progress.rollouts_in_cycle += 1
             progress.rollout_first_episode = len(self.episodes)
             progress.rollout_first_step = progress.steps
             return False
-        if self.paused or self.out_of_steps:
+        if self.out_of_steps:
             return False
-        self._epsilon, self.running = epsilon, True
-        if not (progress.actions and self._retrace()):
-            progress.actions.clear()
-            self._reset()
+        if self.is_displaced:
+            self._return_to_place()
+        if (
+            self._is_interrupted
+            or progress.steps >= self._pause_step
+            or monotonic() > self._deadline
+        ):
+            self.is_paused = True
+            return False
+        if not progress.actions:
+            self._note_generators()
+            self.player.reset(episode_seed(self.seed, len(self.episodes)))
             self.buffer.append(-1, 0.0, OPEN)
+        self._last_step = min(self.max_steps, self._pause_step, self._split_step())
+        self.epsilon, self.running = epsilon, True
         return True
 
     def step(self, action: int) -> float:
         """Take the action numbered `action`, store the transition and return its raw reward."""
-        reward, terminated, truncated = self._advance(action)
-        self.terminated = terminated or (truncated and self._limits_terminate)
-        self.buffer.append(action, reward, TERMINAL if self.terminated else OPEN)
-        progress = self.progress
+        player, progress = self.player, self.progress
+        reward = player.step(action)
+        self.terminated = terminated = player.terminated or (
+            self._limits_terminate and player.truncated
+        )
+        self.buffer.append(action, reward, TERMINAL if terminated else OPEN)
         progress.steps += 1
         progress.actions.append(action)
-        if terminated or truncated:
-            number, length = len(self.episodes) + 1, len(progress.actions)
-            episode = Episode(number, progress.steps, self._total_reward, length, self._epsilon)
-            self.episodes.append(episode)
-            progress.actions.clear()
-            self.running = False
-        elif progress.steps >= self.max_steps:
+        if not player.running:
+            self._record_episode()
+        elif progress.steps >= self._last_step or monotonic() > self._deadline:
             self.running = False
         return reward
 
-    def _reset(self) -> None:
-        observation, info = reset(self.env, episode_seed(self.seed, len(self.episodes)))
-        self._total_reward = 0.0
-        self.reader.read(observation)
-        if self.reader.task.masked:
-            self._mask_source = mask_source(self.env, info)
-            self.reader.read_mask(self._mask_source and self._mask_source(info))
+    def _record_episode(self) -> None:
+        player, progress = self.player, self.progress
+        facts = player.episode_return, player.episode_length, self.epsilon, player.cut_off
+        self.episodes.append(Episode(len(self.episodes) + 1, progress.steps, *facts))
+        progress.finished_actions, progress.actions = progress.actions, []
+        self.running = False
 
-    def _advance(self, action: int) -> tuple[float, bool, bool]:
-        numbered = self._env_actions
-        chosen = numbered[action] if numbered else self.reader.task.actions.for_env(action)
-        observation, reward, terminated, truncated, info = self.env.step(chosen)
-        reward = checked_reward(reward)
-        self._total_reward += reward
-        self.reader.read(observation)
-        if self._mask_source:
-            self.reader.read_mask(None if terminated else self._mask_source(info))
-        return reward, terminated, truncated
-
-    def _retrace(self) -> bool:
-        """Repeat the actions of a cut-off episode. False if they now lead elsewhere."""
-        self._reset()
-        for action in self.progress.actions:
-            _, terminated, truncated = self._advance(action)
-            if terminated or truncated:
-                return False
-        return np.array_equal(
-            self.reader.values, self.buffer.values(np.array([self.buffer.newest]))[0]
+    def _rollout_is_over(self) -> bool:
+        progress, settings = self.progress, self.settings
+        if progress.actions:
+            return progress.steps >= self._split_step()
+        episodes = len(self.episodes) - progress.rollout_first_episode
+        steps = progress.steps - progress.rollout_first_step
+        # The end of a split episode is a rare chance to evaluate, so it ends the rollout too.
+        was_split = episodes == 1 and self.episodes[-1].length > steps
+        return was_split or (
+            episodes >= settings.rollout_episodes and steps >= settings.rollout_steps
         )
+
+    def _split_step(self) -> int:
+        """The step at which the rollout ends if the current episode has not."""
+        settings, first_step = self.settings, self.progress.rollout_first_step
+        usual = _SPLIT_STEPS if self.can_pause_anywhere else _SPLIT_STEPS_OF_OTHER_AGENTS
+        return max(
+            first_step + settings.rollout_steps,
+            max(first_step, self.episode_first_step) + (settings.split_episode_steps or usual),
+        )
+
+    def _note_generators(self) -> None:
+        """Reading them costs as much as a few steps, so it stops where they stand still."""
+        progress = self.progress
+        episodes = len(self.episodes) - progress.rollout_first_episode
+        if progress.uses_global_generators or episodes < 2:
+            before, progress.generators_at_reset = progress.generators_at_reset, global_generators()
+            progress.uses_global_generators |= before not in (None, progress.generators_at_reset)
+
+    def _return_to_place(self) -> None:
+        """Play the latest episode again: all of an unfinished one, and some of a finished one."""
+        player, progress = self.player, self.progress
+        statistics, generators = player.state_dict(), global_generators()
+        player.rewind()
+        set_global_generators(progress.generators_at_reset or generators)
+        try:
+            repeats = self._repeats()
+        finally:
+            player.load_state_dict(statistics)
+            set_global_generators(generators)
+        if self._is_interrupted:
+            return
+        self.is_displaced = False
+        if not repeats:
+            warnings.warn(
+                "The environment did not repeat the last episode from its seed and actions, so "
+                "this run cannot be resumed exactly. It goes on from the checkpoint, with a new "
+                "episode, and takes another course than an uninterrupted run.",
+                InexactResumeWarning,
+                stacklevel=1,
+            )
+            progress.actions = []
+
+    def _repeats(self) -> bool:
+        player, progress, buffer = self.player, self.progress, self.buffer
+        is_unfinished = bool(progress.actions)
+        actions = progress.actions or progress.finished_actions
+        if not actions:
+            return True
+        slots = buffer.newest - np.arange(min(len(actions) + 1, len(buffer)))[::-1]
+        stored = buffer.values(slots % buffer.capacity)
+        forgotten = len(actions) + 1 - len(stored)  # The replay may be shorter than the episode.
+
+        def is_as_stored() -> bool:
+            row = player.episode_length - forgotten
+            return row < 0 or np.array_equal(self.reader.values, stored[row])
+
+        player.reset(episode_seed(self.seed, len(self.episodes) - (not is_unfinished)))
+        for action in actions if is_unfinished else actions[:_STEPS_CHECKED_ON_RESUMING]:
+            if self._is_interrupted or not (player.running and is_as_stored()):
+                return False
+            player.step(action)
+        if player.running:
+            return is_as_stored() and (is_unfinished or player.episode_length < len(actions))
+        has_same_return = not is_unfinished and (
+            player.episode_return == self.episodes[-1].total_reward
+        )
+        return has_same_return and is_as_stored()

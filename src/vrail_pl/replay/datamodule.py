@@ -1,29 +1,29 @@
 """The Lightning face of the environment and the replay buffer."""
 
-import random
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
+from vrail_pl._utils.generators import global_generators, set_global_generators
 from vrail_pl._utils.lightning import LightningDataModule
-from vrail_pl.config import references
 from vrail_pl.config.env import EnvSettings, FeatureSettings
 from vrail_pl.config.settings import DataSettings
-from vrail_pl.envs.describing import open_task
-from vrail_pl.features.reading import Reader
+from vrail_pl.envs.playing import Player
 from vrail_pl.features.task import States
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.collector import Collector, Episode, Progress
+
+_DEFAULT = DataSettings()
+_ACTION_LISTS = "actions", "finished_actions"
 
 
 class Refit:
     """The batch that ends a cycle. The others are the `Collector`, once for each rollout."""
 
     def __init__(self, data: "ReplayDataModule") -> None:
-        self._data = data
+        self.collector, self._data = data.collector, data
 
     def take_states(self) -> States:
         """End the cycle, and return the states to fit the potential on."""
@@ -32,35 +32,86 @@ class Refit:
         return states
 
     def skip(self) -> None:
+        """End the cycle."""
         self._data.progress.cycles += 1
         self._data.progress.rollouts_in_cycle = 0
 
 
 class ReplayDataModule(LightningDataModule):
-    """Owns the environment, the buffer and their checkpoint state. One epoch is one cycle.
+    """Owns the environment, the replay buffer and their checkpoint state. An epoch is one cycle.
 
-    `env` is an id, `module:id`, `file.py:Class`, a factory, or a config's `env` group; `features`
-    is its `features` group; `settings` are those of its `data` group.
+    Args:
+        env: An id, `module:id`, `file.py:Class`, a factory, a config's `env` group, or an open
+            `Player`.
+        seed: Decides every episode's seed and the states of each fit.
+        features: A config's `features` group.
+        capacity: The observations that replay holds.
+        rollout_episodes: The fewest episodes in a rollout, which is one batch.
+        rollout_steps: The fewest steps in a rollout.
+        split_episode_steps: A rollout also ends inside an episode that has run this long in it.
+        rollouts_per_cycle: The rollouts between two fits of the potential.
+        fit_states: Whether a fit takes each state once, or as often as it was replayed.
+        fit_size: The most states in a fit.
+        time_limits: `terminate` treats a time limit as the end of the task.
+
+    Attributes:
+        task: The features and actions, from which an agent is made.
+        env: The one copy of the environment. It stays open until `close`.
     """
 
-    def __init__(self, env: Any, *, seed: int = 0, features: Any = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        env: Any,
+        *,
+        seed: int = 0,
+        features: Any = None,
+        capacity: int = _DEFAULT.capacity,
+        rollout_episodes: int = _DEFAULT.rollout_episodes,
+        rollout_steps: int = _DEFAULT.rollout_steps,
+        split_episode_steps: int | None = _DEFAULT.split_episode_steps,
+        rollouts_per_cycle: int = _DEFAULT.rollouts_per_cycle,
+        fit_states: Literal["distinct", "replayed"] = _DEFAULT.fit_states,
+        fit_size: int = _DEFAULT.fit_size,
+        time_limits: Literal["bootstrap", "terminate"] = _DEFAULT.time_limits,
+    ) -> None:
+        given = locals()
         super().__init__()
-        self.settings = DataSettings.checked(settings)
-        is_group = isinstance(env, dict | EnvSettings)
-        self.env_settings = EnvSettings.checked(env if is_group else {"id": env})
-        feature_settings = FeatureSettings.checked(features or {})
-        self.env, self.task = open_task(self.env_settings, feature_settings)
-        self.function = references.resolve(feature_settings.function)
-        self.buffer = ReplayBuffer(Reader(self.task, self.function), self.settings.capacity)
-        self.collector = Collector(self.env, self.buffer, seed, self.settings)
+        self.settings = DataSettings.checked({x: given[x] for x in DataSettings.model_fields})
+        self.feature_settings = FeatureSettings.checked(features or {})
+        if not isinstance(env, Player):
+            group = env if isinstance(env, dict | EnvSettings) else {"id": env}
+            env = Player(EnvSettings.checked(group), self.feature_settings)
+        self.player: Player = env
+        self.env_settings, self.env, self.task = env.settings, env.env, env.task
+        self.function = env.function
+        try:
+            self.buffer = ReplayBuffer(env.reader, self.settings.capacity)
+        except BaseException:
+            self.close()
+            raise
+        self.collector = Collector(env, self.buffer, seed, self.settings)
 
     @property
     def progress(self) -> Progress:
+        """The counts of steps and cycles."""
         return self.collector.progress
 
     @property
     def episodes(self) -> list[Episode]:
+        """The finished training episodes."""
         return self.collector.episodes
+
+    def close(self) -> None:
+        """Close the environment."""
+        self.player.close()
+
+    def sample_states(self) -> States:
+        """The states that a fit of the potential would take now."""
+        return states_to_fit(self.buffer, self.settings, self.collector.seed, self.progress.cycles)
+
+    def teardown(self, stage: str) -> None:
+        # The caller may use the environment before it trains on.
+        self.collector.is_displaced |= self.collector.episode_steps > 0
 
     def train_dataloader(self) -> "_Cycle":
         return _Cycle(self)
@@ -70,38 +121,49 @@ class ReplayDataModule(LightningDataModule):
     ) -> Any:
         return batch
 
-    def sample_states(self) -> States:
-        rng = np.random.default_rng([self.collector.seed, self.progress.cycles])
-        distinct = self.settings.fit_states == "distinct"
-        slots = self.buffer.sample_slots(self.settings.fit_size, rng, distinct=distinct)
-        return self.buffer.states(slots)
-
     def state_dict(self) -> dict[str, Any]:
         # Tensors and plain values only, so that checkpoints load with weights_only=True.
-        numpy_state: Any = np.random.get_state()
+        progress = vars(self.progress)
+        actions = {x: torch.from_numpy(np.array(progress[x], np.int16)) for x in _ACTION_LISTS}
         return {
-            "progress": asdict(self.progress),
+            "progress": progress | actions,
             "episodes": torch.from_numpy(np.array(self.episodes, float)),
             "buffer": {
                 name: torch.from_numpy(np.ascontiguousarray(array))
                 for name, array in self.buffer.state_dict().items()
             },
-            # Users' environments and networks may draw from the global generators.
-            "python_rng": random.getstate(),
-            "numpy_rng": (numpy_state[0], numpy_state[1].tolist(), *numpy_state[2:]),
-            "torch_rng": torch.get_rng_state(),
+            "player": self.player.state_dict(),
+            **global_generators(),
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.collector.progress = Progress(**state_dict["progress"])
-        self.collector.episodes = [
-            Episode(int(number), int(steps), total, int(length), epsilon)
-            for number, steps, total, length, epsilon in state_dict["episodes"].tolist()
-        ]
+        progress = state_dict["progress"]
+        actions = {x: np.asarray(progress.get(x, [])).tolist() for x in _ACTION_LISTS}
+        self.collector.progress = Progress(**progress | actions)
+        self.collector.episodes = stored_episodes(state_dict)
+        self.collector.is_displaced = True
         self.buffer.load_state_dict({k: v.numpy() for k, v in state_dict["buffer"].items()})
-        random.setstate(state_dict["python_rng"])
-        np.random.set_state(state_dict["numpy_rng"])
-        torch.set_rng_state(state_dict["torch_rng"])
+        self.player.load_state_dict(state_dict.get("player", {}))
+        # Format version 1 held torch's state as a tensor.
+        torch_rng = state_dict["torch_rng"]
+        is_tensor = isinstance(torch_rng, torch.Tensor)
+        set_global_generators(
+            state_dict | {"torch_rng": torch_rng.numpy() if is_tensor else torch_rng}
+        )
+
+
+def states_to_fit(buffer: ReplayBuffer, settings: DataSettings, seed: int, cycle: int) -> States:
+    """The sample of `buffer` that the fit at the end of `cycle` (from 0) takes."""
+    rng, distinct = np.random.default_rng([seed, cycle]), settings.fit_states == "distinct"
+    return buffer.states(buffer.sample_slots(settings.fit_size, rng, distinct=distinct))
+
+
+def stored_episodes(state_dict: dict[str, Any]) -> list[Episode]:
+    """The episodes in a `ReplayDataModule`'s state."""
+    return [
+        Episode(int(number), int(steps), total, int(length), epsilon, any(cut_off))
+        for number, steps, total, length, epsilon, *cut_off in state_dict["episodes"].tolist()
+    ]
 
 
 class _Cycle:

@@ -9,6 +9,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from vrail_pl._utils.errors import InputError
 from vrail_pl._utils.files import check_format_version, replacing
+from vrail_pl.runs.migrations import migrate
 from vrail_pl.training.loop import FORMAT_VERSION
 
 Checkpoint = dict[str, Any]
@@ -39,9 +40,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
     header = checkpoint.get("vrail") if isinstance(checkpoint, dict) else None
     if not isinstance(header, dict):
         raise InputError(f"{path} is not a vrail-pl checkpoint.")
-    check_format_version(path, header.get("format_version"), FORMAT_VERSION)
+    if header.get("format_version") not in range(1, FORMAT_VERSION):
+        check_format_version(path, header.get("format_version"), FORMAT_VERSION)
     if "config" not in header:
         raise InputError(f"{path} comes from a Trainer of your own. Resume it with ckpt_path.")
+    migrate(checkpoint)
     return checkpoint
 
 

@@ -2,41 +2,53 @@
 
 import json
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
+from vrail_pl._utils.credentials import redacted_errors
 from vrail_pl._utils.errors import InputError
 from vrail_pl.agents.protocol import greedy_policy
 from vrail_pl.config import references
 from vrail_pl.config.loading import CODE_KEYS, Tree, flattened, merged, read_tree
 from vrail_pl.config.settings import Config
+from vrail_pl.config.storing import from_stored
 from vrail_pl.config.trust import ENV_KEYS, MODEL_KEYS, require_trust
-from vrail_pl.envs.describing import describe
-from vrail_pl.envs.making import make_env
 from vrail_pl.explain.attribution import Account, Attribution
 from vrail_pl.explain.reference import visited_slots
 from vrail_pl.features.reading import Reader
-from vrail_pl.features.task import Task
+from vrail_pl.features.task import Task, observed_mask
 from vrail_pl.replay.buffer import ReplayBuffer
+from vrail_pl.replay.collector import Episode
+from vrail_pl.replay.datamodule import states_to_fit, stored_episodes
 from vrail_pl.runs import folder as names
-from vrail_pl.runs.building import build_loop
-from vrail_pl.runs.checkpoints import read_checkpoint
+from vrail_pl.runs.checkpoints import Checkpoint, read_checkpoint
 from vrail_pl.runs.masks import RememberedMasks
+from vrail_pl.runs.modules import build_loop
+from vrail_pl.runs.preflight import open_player, replay_capacity
 from vrail_pl.shaping.potential import Potential, PotentialFunction
 from vrail_pl.training.evaluation import Evaluator
+from vrail_pl.training.moments import Moment
 
 
+@redacted_errors()
 def load_run(
-    folder: str | PathLike[str], *, best: bool = False, trust_code: bool = False, **code: Any
+    folder: str | PathLike[str], *, best: bool | None = None, trust_code: bool = False, **code: Any
 ) -> "Run":
-    """Open a run's last checkpoint, or its best one.
+    """Open a run, with the policy that it hands over.
 
-    Code that the run names is imported only with `trust_code`, or if it is named again as it was
-    for `fit`: `load_run(folder, env=make_my_env, agent={"network": MyNetwork})`.
+    Args:
+        folder: The run folder.
+        best: True opens best.ckpt and False last.ckpt. By default it is best.ckpt, but for a run of
+            format version 1, whose summary describes its last policy.
+        trust_code: Import the code that the run names.
+        **code: That code named again, as it was for `fit`:
+            `load_run(folder, env=make_my_env, agent={"network": MyNetwork})`.
     """
     named = read_tree(code)
     for key, _ in flattened(named):
@@ -46,23 +58,31 @@ def load_run(
 
 
 class Run:
-    """`obs` is always the environment's own observation, and values are in its reward units."""
+    """A policy, its potential and their explanation, all of one moment of a run.
+
+    `obs` is always the environment's own observation, and values are in its reward units.
+
+    Attributes:
+        moment: The `cycle` and `env_steps` at which the policy was taken.
+    """
 
     def __init__(
-        self, folder: Path, *, named: Tree, best: bool = False, trust_code: bool = False
+        self, folder: Path, *, named: Tree, best: bool | None = None, trust_code: bool = False
     ) -> None:
         if not folder.is_dir():
             raise InputError(f"There is no run folder {folder}.")
         self.folder = folder
-        self.checkpoint = read_checkpoint(folder / (names.BEST if best else names.LAST))
+        self.checkpoint = _chosen_checkpoint(folder, best)
+        self._moment = Moment.stored_in(self.checkpoint)
+        self.moment = {"cycle": self._moment.cycle, "env_steps": self._moment.env_steps}
         header = self.checkpoint["vrail"]
-        stored = Config.migrated(json.loads(header["config"]))
+        stored = from_stored(json.loads(header["config"]), folder / names.LAST)
         self._trust = stored, named, trust_code
         require_trust(*self._trust, MODEL_KEYS)
         self.config = Config.checked(merged(stored, named))
         self.task = Task.checked(json.loads(header["task"]))
-        frozen = header["frozen_potential"]
-        self.loop = build_loop(self.config, self.task, frozen and Potential.from_json(frozen))
+        frozen = header["frozen_potential"] and Potential.from_json(header["frozen_potential"])
+        self.loop = build_loop(self.config, self.task, frozen, header.get("agent_settings"))
         try:
             self.loop.load_state_dict(self.checkpoint["state_dict"])
         except RuntimeError as error:
@@ -77,15 +97,23 @@ class Run:
     def act(self, obs: Any, mask: Any = None) -> Any:
         """The greedy action, ready for `env.step`.
 
-        A run trained with masks uses `mask`, or else the one that training last saw in this state.
+        A run trained with masks needs `mask`, unless the observation holds it or decides it.
         """
         values = self.reader.read(obs)
         if mask is None and self.task.masked:
-            mask = self._remembered_masks(values)
+            mask = observed_mask(obs)
+            mask = self._remembered_masks(values) if mask is None else mask
         if mask is not None or self._is_masking:
             self.reader.read_mask(mask)
             self._is_masking = mask is not None
-        return self.task.actions.for_env(self._policy())
+        action = self._policy()
+        if self.reader.history > 1:
+            self.reader.remember()
+        return self.task.actions.for_env(action)
+
+    def reset(self) -> None:
+        """Forget the observations so far. With `features.history`, call it as an episode starts."""
+        self.reader.forget()
 
     def q_values(self, obs: Any) -> np.ndarray:
         """The unshaped value of each action, Q′ + Φ."""
@@ -98,13 +126,13 @@ class Run:
 
     def explain(self, obs: Any) -> Account[float]:
         """Each feature's Shapley value. With the baseline they sum to `potential(obs)`."""
-        baseline, shares = self.attribution.baseline, self.explain_batch([obs]).contributions
-        return Account(baseline, {name: float(share[0]) for name, share in shares.items()})
+        account = self.attribution.account(self.reader.read(obs)[None])
+        shares = {name: float(share[0]) for name, share in account.contributions.items()}
+        return Account(account.baseline, shares)
 
     def explain_batch(self, observations: Iterable[Any]) -> Account[np.ndarray]:
         """`explain` for many observations: each contribution is an array."""
-        row = np.dtype((np.float32, (len(self.task.features),)))
-        return self.attribution.account(np.fromiter(map(self.reader.read, observations), row))
+        return self.attribution.account(self.reader.read_all(observations).values)
 
     def effects(self) -> dict[str, float]:
         """Main effects and pairwise interactions by name, largest first."""
@@ -118,15 +146,16 @@ class Run:
 
     @cached_property
     def exported_potential(self) -> Potential | None:
-        """The content of potential.json. A custom form has none."""
-        state = self.checkpoint.get("callbacks", {}).get("GreedyEvaluation", {})
-        exported = state.get("exported_potential")
-        return Potential.from_json(exported) if exported else self.loop.potential()
+        """The fit to this policy's values, as in potential.json. A custom form has none."""
+        if exported := self.checkpoint.get("exported_potential"):
+            return Potential.from_json(exported)
+        return self._fitted_moment.potential(self.loop, self.config.env.name)
 
     @cached_property
     def potential_function(self) -> PotentialFunction:
-        exported = self.exported_potential
-        return exported.over(self.task.features) if exported else self.loop.potential_function()
+        """`exported_potential`, or the fit of a custom form, over the task's features."""
+        source: Any = self.exported_potential or self._fitted_moment.estimator(self.loop)
+        return source.over(self.task.features) if source else self.loop.potential_function()
 
     @cached_property
     def summary(self) -> dict[str, Any] | None:
@@ -135,30 +164,59 @@ class Run:
         return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
 
     @cached_property
+    def episodes(self) -> list[Episode]:
+        """The training episodes, up to the last checkpoint."""
+        return stored_episodes(self.data_state)
+
+    def callback_state(self, name: str) -> dict[str, Any] | None:
+        """What the callback class of this name saved in the last checkpoint."""
+        return self._last_checkpoint["callbacks"].get(name)
+
+    @property
     def data_state(self) -> dict[str, Any]:
         """The episodes and the replay. Only the last checkpoint has them."""
-        state = self.checkpoint.get("ReplayDataModule")
-        return state or read_checkpoint(self.folder / names.LAST)["ReplayDataModule"]
+        return self._last_checkpoint["ReplayDataModule"]
 
     @cached_property
     def replay(self) -> ReplayBuffer:
         """The replay buffer as it was at the last checkpoint."""
-        buffer = ReplayBuffer(Reader(self.task, self.function), self.config.data.capacity)
+        buffer = ReplayBuffer(Reader(self.task, self.function), replay_capacity(self.config))
         buffer.load_state_dict({name: x.numpy() for name, x in self.data_state["buffer"].items()})
         return buffer
 
+    def make_env(self, **env_kwargs: Any) -> gym.Env:
+        """A new copy of the environment, with its wrappers' statistics frozen as trained."""
+        return self.evaluator(**env_kwargs).env
+
+    @redacted_errors()
     def evaluator(self, seed: int | None = None, **env_kwargs: Any) -> Evaluator:
-        """The agent in a new copy of its environment, which the caller closes."""
+        """The agent in a new copy of its environment, which a `with` block closes.
+
+        Args:
+            seed: Decides the episodes. By default it is the run's.
+            **env_kwargs: Further arguments of the environment, such as `render_mode`.
+        """
         require_trust(*self._trust, ENV_KEYS)
-        env = make_env(self.config.env, **env_kwargs)
-        offered = describe(
-            env, names=self.config.features.names, function=self.function, masks=False
+        with ExitStack() as stack:
+            player = stack.enter_context(open_player(self.config, self.task, **env_kwargs))
+            player.load_state_dict(self._moment.player)
+            player.freeze()
+            stack.pop_all()
+        return Evaluator(self.agent, player, self.config.seed if seed is None else seed)
+
+    @cached_property
+    def _last_checkpoint(self) -> Checkpoint:
+        is_last = "ReplayDataModule" in self.checkpoint
+        return self.checkpoint if is_last else read_checkpoint(self.folder / names.LAST)
+
+    @cached_property
+    def _fitted_moment(self) -> Moment:
+        """Only best.ckpt holds its fit, and only since format version 2."""
+        config, moment = self.config, self._moment
+        moment.make_fit(
+            self.loop, lambda: states_to_fit(self.replay, config.data, config.seed, moment.cycle)
         )
-        if (offered.features, offered.actions) != (self.task.features, self.task.actions):
-            raise InputError(
-                f"{self.config.env.name} has other features or actions than the run had."
-            )
-        return Evaluator(self.agent, env, self.function, self.config.seed if seed is None else seed)
+        return moment
 
     @cached_property
     def _remembered_masks(self) -> RememberedMasks:
@@ -167,3 +225,11 @@ class Run:
     @cached_property
     def _policy(self) -> Callable[[], int]:
         return greedy_policy(self.agent, self.reader)
+
+
+def _chosen_checkpoint(folder: Path, best: bool | None) -> Checkpoint:
+    if best or (best is None and (folder / names.BEST).exists()):
+        checkpoint = read_checkpoint(folder / names.BEST)
+        if best or checkpoint["vrail"]["format_version"] > 1:
+            return checkpoint
+    return read_checkpoint(folder / names.LAST)

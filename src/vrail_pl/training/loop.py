@@ -1,14 +1,20 @@
 """The bi-level loop: the RL stage and the DL stage, in turn, under one `Trainer.fit`."""
 
+import copy
+import math
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 
 from vrail_pl._utils.clock import Stopwatch, step_clock
 from vrail_pl._utils.errors import TrainingError
+from vrail_pl._utils.generators import borrowed_global_generators
 from vrail_pl._utils.lightning import LightningModule
+from vrail_pl.agents import metrics
 from vrail_pl.agents.protocol import Agent, agent_values
 from vrail_pl.config.settings import LoopSettings
 from vrail_pl.estimators.estimator import PotentialEstimator
@@ -17,18 +23,24 @@ from vrail_pl.features.task import States
 from vrail_pl.replay.collector import Collector, Episode
 from vrail_pl.replay.datamodule import Refit
 from vrail_pl.shaping.potential import Potential, PotentialFunction
-from vrail_pl.training.metrics import MovingAverage, ThresholdCrossings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+_DEFAULT = LoopSettings()
+_METRICS_OF_VERSION_1 = "moving_average.", "crossings."
 
 
 class RolloutReport(NamedTuple):
+    """What a rollout did."""
+
     episodes: list[Episode]
     moving_averages: list[float]  # after each of them
     loss: float | None
 
 
 class CycleReport(NamedTuple):
+    """What the refit at the end of a cycle did."""
+
     states: States
     fit: dict[str, float]  # r2 and rmse, or nothing if the potential is not learned
     # The linear or quadratic fit itself. The potential that shapes the rewards trails behind it.
@@ -38,69 +50,120 @@ class CycleReport(NamedTuple):
 class BiLevelLoop(LightningModule):
     """An agent under a potential that is learned, frozen or absent. An epoch is one cycle.
 
-    `settings` are those of a config's `loop` group. Callbacks find a `RolloutReport` or a
-    `CycleReport` in each batch's `outputs["report"]`.
+    Callbacks find a `RolloutReport` or a `CycleReport` in each batch's `outputs["report"]`.
+
+    Args:
+        agent: Any module that follows the `Agent` protocol.
+        potential: An estimator to refit after each cycle, a frozen potential, or none.
+        step: The share of the way that the shaping potential moves to each new fit.
+        fit_value: `shaped` fits max Q′ in place of max Q′ + Φ, as the paper's code does.
+        window: The episodes in the moving average of returns.
+        thresholds: Levels of that average whose first crossing is recorded.
     """
 
     def __init__(
-        self, agent: Agent, potential: PotentialEstimator | Potential | None = None, **settings: Any
+        self,
+        agent: Agent,
+        potential: PotentialEstimator | Potential | None = None,
+        *,
+        step: float = _DEFAULT.step,
+        fit_value: Literal["unshaped", "shaped"] = _DEFAULT.fit_value,
+        window: int = _DEFAULT.window,
+        thresholds: Sequence[float] = _DEFAULT.thresholds,
     ) -> None:
+        given = locals()
         super().__init__()
         self.automatic_optimization = False
-        self.settings = LoopSettings.checked(settings)
+        self.settings = LoopSettings.checked({x: given[x] for x in LoopSettings.model_fields})
         self.agent = agent
         self.estimator = potential if isinstance(potential, PotentialEstimator) else None
         self.frozen = potential if isinstance(potential, Potential) else None
-        self.moving_average = MovingAverage(self.settings.window)
-        self.crossings = ThresholdCrossings(self.settings.thresholds, self.settings.window)
+        self.crossings = metrics.Crossings(self.settings.thresholds, self.settings.window)
         self.stopwatch, self.updates = Stopwatch(), 0
-        self._loss: float | None = None
+        # Hooks, since a parent that loads its state does not call its children's `load_state_dict`.
+        self.register_load_state_dict_pre_hook(_drop_stored_metrics)
+        self.register_load_state_dict_post_hook(_hand_over_potential)
         self.hand_over_potential()
 
     def training_step(self, batch: Collector | Refit, batch_idx: int) -> dict[str, Any]:
-        is_refit = isinstance(batch, Refit)
-        with self.stopwatch.running():
-            report = self._dl_stage(batch) if isinstance(batch, Refit) else self._rl_stage(batch)
-        if is_refit:
-            self._log_cycle(report)
+        report = self._dl_stage(batch) if isinstance(batch, Refit) else self._rl_stage(batch)
         optimizers: Any = self.optimizers()
         (optimizers[0] if isinstance(optimizers, list) else optimizers).step()
         return {"report": report}
 
     def _rl_stage(self, collector: Collector) -> RolloutReport:
-        first = len(collector.episodes)
-        learned = self.agent.play(collector)
-        self.updates += int(learned.get("updates", 0))
-        self._loss = learned.get("loss")
-        episodes = collector.episodes[first:]
-        returns = torch.tensor([episode.total_reward for episode in episodes], dtype=torch.float64)
-        averages = self.moving_average.averages_after(returns).tolist()
-        self.moving_average.update(returns)
-        self.crossings.update(returns)
-        return RolloutReport(episodes, averages, self._loss)
+        first = collector.progress.rollout_first_episode
+        loss = self._play_rollout(collector)
+        averages = metrics.moving_averages(collector.episodes, self.settings.window, first).tolist()
+        closing = self.crossings.update(collector.episodes)
+        closing |= {} if loss is None else {"train/loss": loss}
+        metrics.log_rows(self.trainer, metrics.rollout_rows(collector, first, averages, closing))
+        return RolloutReport(collector.episodes[first:], averages, loss)
+
+    def _play_rollout(self, collector: Collector) -> float | None:
+        """Pauses fall inside the batch, so Lightning's counts never depend on the clock.
+
+        Returns the mean loss.
+        """
+        progress, losses, weights = collector.progress, list[float](), list[float]()
+        callbacks: list[Any] = [x for x in self.trainer.callbacks if hasattr(x, "on_steps")]  # type: ignore[attr-defined]
+        collector.can_pause_anywhere = getattr(self.agent, "can_pause_anywhere", False)
+        while True:
+            due = [_next_multiple(progress.steps, x.every_steps) for x in callbacks]
+            deadline = min((x.deadline for x in callbacks), default=math.inf)
+            collector.pause_at(min(due, default=sys.maxsize), deadline)
+            with self.stopwatch.running():
+                learned = self.agent.play(collector)
+            collector.pause_at(sys.maxsize, math.inf)
+            self.updates += int(learned.get("updates", 0))
+            if "loss" in learned:
+                losses.append(learned["loss"])
+                weights.append(learned.get("updates") or 1)
+            for callback, step in zip(callbacks, due, strict=True):
+                if progress.steps >= step:
+                    callback.on_steps()
+            if not collector.is_paused or self.trainer.should_stop:
+                return float(np.average(losses, weights=weights)) if losses else None
+            for callback in callbacks:
+                callback.on_pause()
 
     def _dl_stage(self, refit: Refit) -> CycleReport:
-        states = refit.take_states()
-        if self.estimator is None:
-            return CycleReport(states, {})
+        with self.stopwatch.running():
+            states = refit.take_states()
+            if self.estimator is None:
+                return CycleReport(states, {})
+            fit = self._fit(self.estimator, states, self.settings.step)
+            self.agent.set_potential(self.potential_function(), states)
+        row = {f"fit/{name}": value for name, value in fit.items()}
+        metrics.log_rows(self.trainer, [metrics.axes(refit.collector) | row])
+        fitted = self.estimator.last_fit
+        return CycleReport(states, fit, fitted and replace(fitted, gamma=self.agent.gamma))
+
+    def _fit(self, estimator: PotentialEstimator, states: States, step: float) -> dict[str, float]:
         values = agent_values(self.agent, states)
         if not np.isfinite(values).all():
             raise TrainingError("The agent's values are no longer finite.")
         if self.settings.fit_value == "shaped":
             values -= self.potential_function()(states.values)
-        seen = states.values[:, locate(self.estimator.features, self.agent.task.features)]
-        fit = self.estimator.fit(seen, values, self.settings.step)
-        self.agent.set_potential(self.potential_function(), states)
-        fitted = self.estimator.last_fit
-        return CycleReport(states, fit, fitted and replace(fitted, gamma=self.agent.gamma))
+        seen = states.values[:, locate(estimator.features, self.agent.task.features)]
+        return estimator.fit(seen, values, step)
 
-    def _log_cycle(self, report: Any) -> None:
-        scalars = {f"fit_{name}": value for name, value in report.fit.items()}
-        if self.moving_average.count:
-            scalars["moving_average"] = float(self.moving_average.compute())
-        if self._loss is not None:
-            scalars["loss"] = self._loss
-        self.log_dict(scalars, on_step=False, on_epoch=True, batch_size=1)
+    def fitted_estimator(
+        self, sample_states: Callable[[], States], *, between_cycles: bool = False
+    ) -> PotentialEstimator | None:
+        """A copy of the estimator, fitted in full to the agent as it is. Training is not affected.
+
+        Args:
+            sample_states: Gives the states to fit on.
+            between_cycles: Whether the agent has not played since the last refit.
+        """
+        if self.estimator is None:
+            return None
+        estimator = copy.deepcopy(self.estimator)
+        if not (between_cycles and self.settings.step == 1):
+            with borrowed_global_generators(0), torch.enable_grad():
+                self._fit(estimator, sample_states(), 1.0)
+        return estimator
 
     def potential(self) -> Potential | None:
         """The potential that shapes the rewards now, frozen. None for a custom form."""
@@ -109,10 +172,12 @@ class BiLevelLoop(LightningModule):
         return self.frozen or Potential.flat(0.0, self.agent.gamma)
 
     def potential_function(self) -> PotentialFunction:
+        """The potential that shapes the rewards now, as a function of the task's features."""
         source: Any = self.estimator or self.potential()
         return source.over(self.agent.task.features)
 
     def hand_over_potential(self) -> None:
+        """Give the agent the present potential, leaving its own values as they are."""
         if self.estimator or self.frozen:
             self.agent.set_potential(self.potential_function())
 
@@ -123,15 +188,11 @@ class BiLevelLoop(LightningModule):
         )
         return [step_clock(), *(own if isinstance(own, list) else [own])]
 
-    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
-        result = super().load_state_dict(*args, **kwargs)
-        self.hand_over_potential()
-        return result
-
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.setdefault("vrail", {}).update(self.checkpoint_header())
 
     def checkpoint_header(self) -> dict[str, Any]:
+        """What a checkpoint says about the loop, beside its weights."""
         return {
             "format_version": FORMAT_VERSION,
             "task": self.agent.task.model_dump_json(),
@@ -143,3 +204,17 @@ class BiLevelLoop(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.updates = checkpoint["vrail"]["updates"]
         self.stopwatch.seconds = checkpoint["vrail"]["train_seconds"]
+
+
+def _next_multiple(steps: int, every: int | None) -> int:
+    return (steps // every + 1) * every if every else sys.maxsize
+
+
+def _drop_stored_metrics(loop: BiLevelLoop, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    retired = tuple(prefix + name for name in _METRICS_OF_VERSION_1)
+    for key in [key for key in state if key.startswith(retired)]:
+        del state[key]
+
+
+def _hand_over_potential(loop: BiLevelLoop, _: Any) -> None:
+    loop.hand_over_potential()

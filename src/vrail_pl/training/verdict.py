@@ -1,0 +1,103 @@
+"""Whether a run learned its task, and what to try if it did not."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from vrail_pl.replay.collector import Episode
+from vrail_pl.training.evaluation import Returns
+
+_NEAR_OPTIMUM = 0.02
+_FEW_EPISODES = 10
+
+
+def judge(
+    greedy: Returns | None,
+    random: Returns | None,
+    episodes: Sequence[Episode],
+    *,
+    steps: int,
+    threshold: float | None = None,
+    exact: float | None = None,
+    optimum: float | None = None,
+) -> dict[str, Any]:
+    """The `verdict` of summary.json.
+
+    Args:
+        greedy: The returns of the policy that the run hands over.
+        random: Those of random play.
+        episodes: The training episodes.
+        steps: The training steps.
+        threshold: The return at which the task counts as solved.
+        exact: The policy's expected return, where it can be computed.
+        optimum: An optimal policy's. Some thresholds lie above it.
+    """
+    if exact is not None:
+        greedy = Returns(exact, exact, exact, episodes=1)
+    outcome, text = _outcome(greedy, random, threshold, optimum)
+    has_failed = outcome in ("not_learned", "unclear") or (
+        outcome == "learned" and threshold is not None
+    )
+    return {
+        "outcome": outcome,
+        "text": text,
+        "advice": _advice(episodes, steps, outcome) if has_failed else [],
+        "threshold": threshold,
+        "random_return": random._asdict() if random else None,
+    }
+
+
+def _outcome(
+    greedy: Returns | None, random: Returns | None, threshold: float | None, optimum: float | None
+) -> tuple[str, str]:
+    if greedy is None:
+        return "unclear", "Unclear: the policy was not evaluated."
+    earns = f"the policy earns {greedy.mean:.4g}"
+    if greedy.cut_off == greedy.episodes:
+        return "unclear", f"Unclear: {earns}, but no evaluation episode reached its end."
+    chance = f" Random play earns {random.mean:.4g}." if random else ""
+    if threshold is not None and greedy.mean >= threshold and not greedy.cut_off:
+        return "solved", f"Solved: {earns}, and the threshold is {threshold:g}.{chance}"
+    if optimum is not None and greedy.mean >= optimum - _NEAR_OPTIMUM * abs(optimum):
+        return "solved", f"Solved: {earns}, and an optimal one {optimum:.4g}.{chance}"
+    if threshold is not None:
+        earns += f", against a threshold of {threshold:g}"
+    if random is None:
+        return "unclear", f"Unclear: {earns}, and the run was too short to measure random play."
+    lead, margins = greedy.mean - random.mean, (_margin(greedy), _margin(random))
+    known = [margin for margin in margins if margin is not None]
+    if lead > 0 and known and lead > math.hypot(*known):
+        start = "Learned" if threshold is None else "Learned, but not solved"
+        return "learned", f"{start}: {earns}.{chance}"
+    if lead > 0:
+        return "unclear", f"Unclear: {earns}, a lead that may be luck.{chance}"
+    return "not_learned", f"Not learned: {earns}.{chance}"
+
+
+def _margin(returns: Returns) -> float | None:
+    """Half the interval. A single episode has none, and is held to its own spread by the other."""
+    if returns.high is None:
+        return None
+    return returns.high - returns.mean
+
+
+def _advice(episodes: Sequence[Episode], steps: int, outcome: str) -> list[str]:
+    longer = f"Train for longer: add --resume --steps {4 * steps}."
+    if len(episodes) < _FEW_EPISODES:
+        return [
+            f"Training finished only {len(episodes)} episodes. {longer}",
+            "If the task never ends, give it a time limit with --env.max_episode_steps.",
+        ]
+    if len({episode.total_reward for episode in episodes}) == 1:
+        return [
+            f"Every training episode returned {episodes[0].total_reward:g}, so there was nothing "
+            "to learn from. Reward progress, or start from an easier variant with --potential.",
+            longer,
+        ]
+    if outcome != "not_learned":
+        return [longer]
+    return [
+        longer,
+        "Check that the observation holds all that the best action depends on.",
+        "If rewards come hundreds of steps after the actions that earn them, raise --agent.gamma.",
+    ]
