@@ -1,8 +1,6 @@
 """Logging a run to Weights & Biases. docs/wandb.md describes every metric."""
 
 import math
-import shlex
-from contextlib import suppress
 from itertools import combinations_with_replacement
 from os import PathLike
 from pathlib import Path
@@ -10,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from vrail_pl._utils.credentials import hidden
+from vrail_pl._utils.text import command_line
 from vrail_pl.callbacks import wandb_session
 from vrail_pl.callbacks.effects import EffectHistory
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
 from vrail_pl.callbacks.optional import OptionalCallback, dispensable, say
+from vrail_pl.callbacks.wandb_session import OnlineRun
+from vrail_pl.config.storing import without_folders
 from vrail_pl.config.wandb import WandbSettings
 from vrail_pl.explain.effects import Effects
 from vrail_pl.features.feature import column_names
@@ -49,34 +51,42 @@ class WandbLogging(OptionalCallback):
     ) -> None:
         self.settings = WandbSettings.checked(settings)
         wandb_session.require_credentials(self.settings)
-        self.folder, self.config, self.quiet = Path(folder), config or {}, quiet
+        # The working directory may change while the run is open.
+        self.folder, self.config, self.quiet = Path(folder).resolve(), config or {}, quiet
         self.evaluation, self.history = evaluation, history
         self.run: Any = None
-        self._online_id: str | None = None
+        self._users_run: Any = None
+        self._online: OnlineRun | None = None
         self._crossed: dict[str, int] = {}
+
+    @property
+    def runs(self) -> list[Any]:
+        """The W&B runs that are logged to."""
+        return [run for run in (self.run, self._users_run) if run is not None]
 
     @dispensable
     def on_train_start(self, *_: Any) -> None:
-        if not wandb_session.is_disabled(self.settings):
-            self.run = wandb_session.open_run(
-                self.settings, self.folder, self.config, self._online_id
-            )
+        self._users_run, self.run = wandb_session.open_runs(
+            self.settings, self.folder, without_folders(hidden(self.config)), self._online
+        )
+        for run in self.runs:
+            for axis, patterns in _DEFAULT_AXES.items():
+                for pattern in patterns:
+                    run.define_metric(pattern, step_metric=axis)
         if self.run is None:
             return
-        for axis, patterns in _DEFAULT_AXES.items():
-            for pattern in patterns:
-                self.run.define_metric(pattern, step_metric=axis)
         if self.run.offline:
-            files = shlex.quote(str(Path(self.run.dir).parent))
-            line = f"W&B is logging offline. To upload the run: wandb sync {files}"
+            upload = command_line("wandb", "sync", Path(self.run.dir).parent)
+            line = f"W&B is logging offline. To upload the run: {upload}"
         else:
-            self._online_id, line = self.run.id, f"W&B is logging to {self.run.url}"
+            self._online = OnlineRun.of(self.run, self.folder)
+            line = f"W&B is logging to {self.run.url}"
         if not self.quiet:
             say(line)
 
     @dispensable
     def on_rollout_end(self, report: RolloutReport) -> None:
-        if self.run is None:
+        if not self.runs:
             return
         count = len(report.episodes)
         stride = math.ceil(count / MOST_ROWS_A_ROLLOUT) or 1
@@ -94,11 +104,11 @@ class WandbLogging(OptionalCallback):
             if index == count - 1:
                 row |= self._new_crossings()
                 row |= {} if report.loss is None else {"train/loss": report.loss}
-            self.run.log(row)
+            self._log(row)
 
     @dispensable
     def on_cycle_end(self, report: CycleReport) -> None:
-        if self.run is None:
+        if not self.runs:
             return
         row: dict[str, Any] = {f"fit/{name}": value for name, value in report.fit.items()}
         evaluations = self.evaluation.history if self.evaluation else []
@@ -114,20 +124,20 @@ class WandbLogging(OptionalCallback):
 
     @dispensable
     def show_picture(self, name: str, path: Path) -> None:
-        if self.run is not None:
+        if self.runs:
             import wandb
 
             self._log_now({f"plots/{name}": wandb.Image(str(path))})
 
     @dispensable
     def show_effects(self, effects: Effects) -> None:
-        if self.run is not None:
+        if self.runs:
             import wandb
 
             rows = effect_rows(effects, effects.ranked()[:MOST_TABLE_ROWS])
             names = [name for name in EffectRow._fields if name not in ("low", "high")]
             cells = [[getattr(row, name) for name in names] for row in rows]
-            with wandb_session.environment(WANDB_DATA_DIR=Path(self.run.dir).parent):
+            with wandb_session.environment(WANDB_DATA_DIR=Path(self.runs[0].dir).parent):
                 # W&B stages a table in a file, which belongs with the run until it is uploaded.
                 self._log_now({"effects_table": wandb.Table(list(names), cells)})
 
@@ -138,15 +148,19 @@ class WandbLogging(OptionalCallback):
         self._finish(exit_code=1)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"online_id": self._online_id} if self._online_id else {}
+        return self._online._asdict() if self._online else {}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._online_id = state_dict["online_id"]
+        self._online = OnlineRun(**state_dict)
 
     def _log_now(self, row: dict[str, Any]) -> None:
         progress = self.data.progress
         axes = {"episode": len(self.data.episodes), "env_steps": progress.steps}
-        self.run.log({**axes, "cycle": progress.cycles, **row})
+        self._log({**axes, "cycle": progress.cycles, **row})
+
+    def _log(self, row: dict[str, Any]) -> None:
+        for run in self.runs:
+            run.log(dict(row))
 
     def _new_crossings(self) -> dict[str, int]:
         crossed = {
@@ -157,11 +171,9 @@ class WandbLogging(OptionalCallback):
         return new
 
     def _finish(self, exit_code: int) -> None:
-        run, self.run = self.run, None
+        run, self.run, self._users_run = self.run, None, None
         if run is not None:
-            # What is not uploaded is still on disk, and the run's own files are yet to be saved.
-            with suppress(Exception):
-                run.finish(exit_code)
+            wandb_session.finish(run, exit_code)
 
 
 def _weights(potential: Potential) -> dict[str, Any]:

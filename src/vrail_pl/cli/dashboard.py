@@ -1,6 +1,5 @@
 """Create a W&B dashboard of learning curves, crossings and attributions."""
 
-import os
 from argparse import ArgumentParser, Namespace
 
 from vrail_pl._utils.errors import InputError
@@ -32,8 +31,8 @@ def run(arguments: Namespace) -> None:
 
     if not wandb_session.has_credentials():
         raise InputError(wandb_session.NO_CREDENTIALS)
-    project = arguments.project or wandb_session.project_of(config.wandb)
-    entity = arguments.entity or config.wandb.entity or os.environ.get("WANDB_ENTITY")
+    chosen = {x: vars(arguments)[x] for x in ("entity", "project") if vars(arguments)[x]}
+    entity, project = wandb_session.destination(config.wandb.checked(dict(config.wandb) | chosen))
     try:
         if not (entity := entity or wandb.Api().default_entity):
             raise InputError("Your W&B account has no default entity. Give --entity.")

@@ -6,7 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import vrail_pl
 from vrail_pl._utils.errors import InputError, did_you_mean, listing
 from vrail_pl._utils.files import read_text
 from vrail_pl.config import arguments, paths, references
@@ -26,7 +25,7 @@ _SHORTHANDS = {"env": "id", "potential": "file"}
 _ALIASES = {"trainer.max_epochs": "cycles", "seed_everything": "seed"}
 _GROUPS = {name for name, field in Config.model_fields.items() if field.default_factory}
 
-_PACKAGE = Path(vrail_pl.__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 # A wheel carries a copy of the checkout's configs folder.
 SHIPPED = (
     _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parents[1] / "configs"

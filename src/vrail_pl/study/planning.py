@@ -102,7 +102,8 @@ def parse_grid(axes: Iterable[str]) -> dict[str, list[Any]]:
             raise InputError(f"--grid is {axis!r}, but should look like agent.n_step=1,3.")
         if key in grid:
             raise InputError(f"--grid has {key} twice.")
-        grid[key] = parse_yaml(f"[{values}]", f"--grid {key}")
+        parsed = parse_yaml(f"[{values}]", f"--grid {key}")
+        grid[key] = [None if value == "None" else value for value in parsed]
     return grid
 
 

@@ -24,6 +24,8 @@ Outcome = tuple[Job, str | None]
 
 # The numerical libraries size their thread pools from these when they are imported.
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+# These would make every run of a study the same W&B run.
+_ONE_WANDB_RUN = ("WANDB_RUN_ID", "WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH", "WANDB_SERVICE")
 _SECONDS_TO_SAVE = 10.0
 _TRAINING = threading.Lock()
 
@@ -129,6 +131,8 @@ class LocalWorkers:
 
 def _prepare(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent process answers Ctrl-C.
+    for name in _ONE_WANDB_RUN:
+        os.environ.pop(name, None)
     threading.Thread(target=_stop_when_closed, args=(pipe,), daemon=True).start()
     with quick_imports():
         import pytorch_lightning  # noqa: F401
