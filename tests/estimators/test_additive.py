@@ -2,9 +2,12 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 from vrail_pl import Feature, InputError, Potential, PotentialEstimator
 from vrail_pl.estimators.additive import MOST_CURVES
+from vrail_pl.estimators.frozen import PotentialModule
+from vrail_pl.features.feature import Source
 
 FEATURES = (Feature(name="x"), Feature.categorical("door", "abc"), Feature(name="y"))
 
@@ -79,3 +82,17 @@ def test_a_damaged_term_is_refused(estimator, key, value, message):
     content["weights"]["terms"][0][key] = value
     with pytest.raises(InputError, match=rf"p\.json.*{message}"):
         Potential.from_json(json.dumps(content), "p.json")
+
+
+@pytest.mark.parametrize("form", ["additive", "linear", "quadratic"])
+def test_a_potential_is_the_same_in_torch_and_in_a_task_with_another_origin(form):
+    def features(origin):
+        return *FEATURES[:2], Feature(name="y", source=Source(name="y", origin=origin))
+
+    made, values = PotentialEstimator(features(1.7e9), form=form), states(300)
+    made.fit(values, truth(values))
+    offered, moved = features(1.7e9 + 30)[::-1], values[:, ::-1] - np.float32([30, 0, 0])
+    expected = made(values).detach()
+    np.testing.assert_allclose(made.potential().over(offered)(moved), expected, atol=1e-5)
+    module = PotentialModule(made.potential(), offered)
+    np.testing.assert_allclose(module(torch.from_numpy(moved)), expected, atol=1e-5)

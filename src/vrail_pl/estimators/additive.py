@@ -47,9 +47,8 @@ class Additive(nn.Module):
     def forward(self, values: torch.Tensor) -> torch.Tensor:
         total = self.weights[-1].expand(len(values))
         for (features, knots), table in zip(self._layout, self._tables(self.weights), strict=True):
-            first, *second = (_hats(values[:, f], k) for f, k in zip(features, knots, strict=True))
-            rows = first @ table
-            total = total + ((rows * second[0]).sum(dim=1) if second else rows)
+            grids = [values.new_tensor(x) for x in knots]
+            total = total + term_values([values[:, f] for f in features], grids, table)
         return total
 
     def solve(
@@ -136,8 +135,16 @@ def _affordable(blocks: Iterable[Block], whole_tables: bool = False) -> list[Blo
     return kept
 
 
-def _hats(values: torch.Tensor, knots: np.ndarray) -> torch.Tensor:
+def term_values(
+    columns: Sequence[torch.Tensor], knots: Sequence[torch.Tensor], table: torch.Tensor
+) -> torch.Tensor:
+    """A `Term` [n] in torch, at one column [n] or two."""
+    if len(columns) == 1:
+        return (_hats(columns[0], knots[0]) * table).sum(dim=1)
+    return (_hats(columns[0], knots[0]) @ table * _hats(columns[1], knots[1])).sum(dim=1)
+
+
+def _hats(values: torch.Tensor, knots: torch.Tensor) -> torch.Tensor:
     """Each knot's share [n, knots] in the interpolation at `values` [n]."""
-    grid = torch.as_tensor(knots).to(values)
-    ramps = ((values[:, None] - grid[:-1]) / grid.diff()).clamp(0, 1)
+    ramps = ((values[:, None] - knots[:-1]) / (knots[1:] - knots[:-1])).clamp(0, 1)
     return nn.functional.pad(ramps, (1, 0), value=1.0) - nn.functional.pad(ramps, (0, 1))

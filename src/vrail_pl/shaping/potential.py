@@ -117,6 +117,7 @@ class BoundPotential:
         self.potential, self.features = potential, features
         own = potential.features
         self.positions = named.locate(own, features)
+        self.shifts = named.origin_shifts(own, features, self.positions)
         self._counts = named.category_counts(own)
         self._read: Any = slice(None)  # the features that the kernel reads
         at: Any
@@ -128,18 +129,24 @@ class BoundPotential:
         else:
             self._read = sorted({f for term in potential.terms for f in term.features})
             at, self._fill = kernels.tables_at, kernels.fill_table_values
-            self._weights = handle(packed(potential.terms, own, self.positions, potential.constant))
+            terms = [
+                term._replace(knots=tuple(knots - self.shifts[f] for f, knots in term.axes))
+                for term in potential.terms
+            ]
+            self._weights = handle(packed(terms, own, self.positions, potential.constant))
         # Called on every step, so it goes straight to the kernel and trusts the `Reader`.
         self.at = bind(at, (self._weights,), np.zeros(1, np.float32))
 
     def _polynomial(self) -> kernels.Polynomial:
         potential, own = self.potential, self.potential.features
         quadratic = np.zeros((0, 0)) if potential.quadratic is None else potential.quadratic
+        center, scale = named.scaling_of(own)
         return kernels.Polynomial(
             self.positions,
             named.column_offsets(own)[:-1],
             self._counts,
-            *named.scaling_of(own),
+            center - self.shifts,
+            scale,
             float(potential.constant),
             np.array(potential.linear, float),
             np.array(quadratic, float, order="C"),
