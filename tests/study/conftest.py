@@ -106,9 +106,10 @@ def written_study(tmp_path):
     A seed that crosses at episode n is solved after 100 n steps and has the return -n.
     """
 
-    def write(**configs):
+    def write(window=2, **configs):
         goals = {"converged_return": 5, "solved_return": 5}
-        config = resolve_config({"env": "Taxi-v4", "loop.thresholds": [5], "evaluation": goals})
+        loop = {"thresholds": [5], "window": window}
+        config = resolve_config({"env": "Taxi-v4", "loop": loop, "evaluation": goals})
         manifest.record(tmp_path, dict.fromkeys(configs, Plan(config, "")), [0])
         for name, seeds in configs.items():
             for seed, at in enumerate(seeds):

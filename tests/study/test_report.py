@@ -65,9 +65,49 @@ def test_the_page_stands_alone_names_stuck_seeds_and_keeps_text_as_text(written_
     page = study_page(study)
     assert f"<li>{name}: 1, 3</li>" in page
     assert "broken, seed 0: &lt;script&gt;boom" in page
-    assert set(re.findall(r'(?:src|href)="(.{10})', page)) == {"data:image"}
+    assert not re.findall('(?:src|href)="', page)
     print_tables(study.tables)
     assert f"Against {name}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("other", "headline"),
+    [
+        ([11, 25, 31, 39, 52, 58], "No measurable difference from base on 6 seeds."),
+        (
+            [1, 2],
+            "No measurable difference from base on 2 to 6 seeds. That is too few to show one.",
+        ),
+        (
+            [1, 2, 3, 4, 5, 6],
+            "On 6 seeds, other solves sooner than base (a median of 350 against 3,500",
+        ),
+        (["oom"] * 6, "On 6 seeds, other solves later than base"),
+    ],
+)
+def test_the_page_opens_with_its_conclusion_and_names_the_task(other, headline, written_study):
+    page = study_page(Study.load(written_study(base=[10, 20, 30, 40, 50, 60], other=other)))
+    opening = page[page.index("</h1>") : page.index("<h2>")]
+    assert f"<strong>{headline}" in opening
+    assert "Taxi-v4" in opening and "solved at a greedy return of 5" in opening
+
+
+def test_a_large_grid_of_equal_configs_finds_no_winner_and_loses_none(written_study):
+    draws = np.random.default_rng(0).integers(1, 1000, (30, 6)).tolist()
+    configs = {f"quad,steps=9,agent.hidden=[8,{n}]": seeds for n, seeds in enumerate(draws)}
+    study = Study.load(written_study(**configs, **{"quad,steps=9,agent.hidden=[]": []}))
+    assert not study.conclusion.has_difference
+    page = study_page(study)
+    overview = page[page.index("<h2>Learning curves") : page.index("<h2>Outcome")]
+    assert all(f"agent.hidden=[8,{n}]" in overview for n in range(30)) and "quad" not in overview
+    assert "agent.hidden=[] has no finished run" in page
+
+
+def test_a_run_shorter_than_the_window_has_not_failed_to_cross(written_study):
+    study = Study.load(written_study(window=3, a=[None, None], b=[None]))
+    shown = cells(study, "b")
+    assert shown["Too short"] == "1/1" and not {"Never", "P(crosses sooner)"} & shown.keys()
+    assert study.rows[0]["crossing_5"] is None
 
 
 def test_curves_follow_each_finished_seed(written_study):

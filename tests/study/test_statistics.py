@@ -21,8 +21,19 @@ def test_seeds_that_never_cross_open_the_interval_rather_than_spoil_it():
     assert 1 < low < 4.5
 
 
-def test_one_seed_has_no_interval():
-    assert statistics.median([3]) == (3, None, None)
+def test_a_few_seeds_claim_no_certainty():
+    assert statistics.median([3, 3, 3, 3]) == (3, None, None)
+    apart = [statistics.probability_lower(range(n), range(n, 2 * n)) for n in (2, 3, 4, 30)]
+    assert [statistics.direction(x) for x in apart] == [0, 0, 1, 1]
+    assert all(x.low < 0.99 for x in apart)
+
+
+@pytest.mark.parametrize("seeds", [4, 6, 30])
+@pytest.mark.parametrize(("shift", "truth"), [(0, 0.5), (1, 0.7602)])
+def test_the_interval_of_a_probability_of_improvement_covers_the_truth(seeds, shift, truth):
+    samples = np.random.default_rng(seeds).normal(size=(300, 2, seeds))
+    found = [statistics.probability_lower(x, y + shift) for x, y in samples]
+    assert 0.92 <= np.mean([x.low < truth < x.high for x in found]) < 1
 
 
 def test_the_probability_of_improvement_counts_pairs_and_halves_ties():
@@ -32,7 +43,7 @@ def test_the_probability_of_improvement_counts_pairs_and_halves_ties():
 
 def test_a_ratio_of_medians_is_unknown_where_neither_solves():
     assert statistics.median_ratio([1, 2, inf], [3, 4, 5]).value == 0.5
-    value, *interval = statistics.median_ratio([inf, inf], [inf, inf])
+    value, *interval = statistics.median_ratio([inf] * 5, [inf] * 5)
     assert isnan(value) and interval == [0, inf]
 
 

@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from vrail_pl._utils.errors import listing
+from vrail_pl._utils.text import printable
 from vrail_pl.cli._studies import add_study_arguments, exit_status, print_location
 
 
@@ -18,8 +20,9 @@ def run(arguments: Namespace) -> int:
 
 
 def _reproduce(arguments: Namespace) -> list[Any]:
-    from vrail_pl.study.paper.experiments import EXPERIMENTS
+    from vrail_pl.study.paper.experiments import EXPERIMENTS, departures
     from vrail_pl.study.paper.reproducing import PAGE, reproduce
+    from vrail_pl.study.paper.verdicts import verdicts
     from vrail_pl.study.terminal import print_tables
 
     study, sections = reproduce(
@@ -32,5 +35,9 @@ def _reproduce(arguments: Namespace) -> list[Any]:
     )
     for section in sections:
         print_tables(section.tables, heading=section.title)
+    for claim, outcome, evidence in verdicts(study):
+        print(f"{claim}: {outcome.lower()}. {evidence}")
+    for setting, configs in departures(study).items():
+        print(printable(f"Not the experiment's own setting: {setting}, in {listing(configs)}."))
     print_location(study, PAGE)
     return study.failed

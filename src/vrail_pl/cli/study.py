@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from vrail_pl._utils.text import printable
 from vrail_pl.cli._studies import add_study_arguments, exit_status, print_location
 
 
@@ -47,5 +48,7 @@ def _study(arguments: Namespace) -> list[Any]:
         settings={**arguments.overrides, **flags},
     )
     print_tables(study.tables)
+    for sentence in study.conclusion.headline, *study.conclusion.findings:
+        print(printable(sentence))
     print_location(study, REPORT)
     return study.failed

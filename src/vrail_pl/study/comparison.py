@@ -53,32 +53,95 @@ def solved(group: Group) -> str:
     return count(np.isfinite(group.column("steps_to_solve"))) if _solves(group) else NOT_MEASURED
 
 
-def returns_more(group: Group, first: Group) -> str:
-    if not (_has(group, "greedy_return") and _has(first, "greedy_return")):
-        return NOT_MEASURED
-    return _chance_lower(*(-x.column("greedy_return", -math.inf) for x in (group, first)))
+class Measure(NamedTuple):
+    """A way in which one config's seeds can beat another's."""
+
+    heading: str
+    column: Callable[[Group, Group], str | None]  # of both groups' rows, if both have one
+    better: str
+    worse: str
+    unit: str
+    is_speed: bool  # Lower is better.
+
+    def applies(self, group: Group, first: Group) -> bool:
+        """False too where no seed of either got there."""
+        if self.column(group, first) is None:
+            return False
+        return bool(np.isfinite(np.concatenate(self._samples(group, first))).any())
+
+    def chance(self, group: Group, first: Group, confidence: float = 0.95) -> Estimate:
+        """The probability of improvement of `group` over `first`."""
+        ours, theirs = (x if self.is_speed else -x for x in self._samples(group, first))
+        return statistics.probability_lower(ours, theirs, confidence)
+
+    def cell(self, group: Group, first: Group) -> str:
+        if not self.applies(group, first):
+            return NOT_MEASURED
+        return with_interval(self.chance(group, first), "{:.2f}".format)
+
+    def sentence(self, group: Group, first: Group, direction: int) -> str:
+        ours, theirs = (number(np.median(x)) for x in self._samples(group, first))
+        verb = self.better if direction > 0 else self.worse
+        return f"{verb} than {first.label} (a median of {ours} against {theirs}{self.unit})"
+
+    def _samples(self, *groups: Group) -> list[np.ndarray]:
+        worst = math.inf if self.is_speed else -math.inf
+        return [group.column(self.column(*groups) or "", worst) for group in groups]
 
 
-def crosses_sooner(group: Group, first: Group) -> str:
-    if not (shared := set(group.thresholds) & set(first.thresholds)):
-        return NOT_MEASURED
-    return _chance_lower(*(x.column(f"crossing_{max(shared, key=float)}") for x in (group, first)))
+def _measured(column: str) -> Callable[[Group, Group], str | None]:
+    def is_known(group: Group) -> bool:
+        return group.has(column) or len(group.failed) == len(group.rows)
+
+    return lambda group, first: column if is_known(group) and is_known(first) else None
 
 
-def solves_sooner(group: Group, first: Group) -> str:
-    if not (_solves(group) and _solves(first)):
-        return NOT_MEASURED
-    return _chance_lower(*(x.column("steps_to_solve") for x in (group, first)))
+def _solving_column(group: Group, first: Group) -> str | None:
+    goal, other = (x.settings["evaluation.solved_return"] for x in (group, first))
+    return "steps_to_solve" if goal is not None and goal == other else None
+
+
+def _crossing_column(group: Group, first: Group) -> str | None:
+    shared = set(group.thresholds) & set(first.thresholds)
+    is_known = shared and not (group.too_short or first.too_short)
+    return f"crossing_{max(shared, key=float)}" if is_known else None
+
+
+SOLVING = Measure(
+    "P(solves sooner)", _solving_column, "solves sooner", "solves later", " steps", True
+)
+CROSSING = Measure(
+    "P(crosses sooner)", _crossing_column, "crosses sooner", "crosses later", " episodes", True
+)
+RETURN = Measure(
+    "P(higher return)",
+    _measured("greedy_return"),
+    "has a higher greedy return",
+    "has a lower greedy return",
+    "",
+    False,
+)
+TRAINING = Measure(
+    "P(higher training return)",
+    _measured("recent_return"),
+    "has a higher training return",
+    "has a lower training return",
+    "",
+    False,
+)
+MEASURES = (SOLVING, CROSSING, RETURN, TRAINING)
 
 
 def steps_ratio(group: Group, first: Group) -> str:
-    if not (_solves(group) and _solves(first)):
+    if not SOLVING.applies(group, first):
         return NOT_MEASURED
     ratio = statistics.median_ratio(*(x.column("steps_to_solve") for x in (group, first)))
     return with_interval(ratio, lambda x: f"{x:.2f}" if math.isfinite(x) else number(x))
 
 
 def compare(groups: Sequence[Group]) -> list[Table]:
+    if not groups:
+        return []
     tables = [_outcomes(groups), _solving(groups), _crossings(groups), _improvement(groups)]
     return [table.without_empty_columns() for table in tables if table.rows]
 
@@ -86,11 +149,12 @@ def compare(groups: Sequence[Group]) -> list[Table]:
 def _outcomes(groups: Sequence[Group]) -> Table:
     rows = [
         [
-            group.name,
+            group.label,
             str(len(group.rows)),
             str(len(group.failed) or NOT_MEASURED),
             converged(group),
             _return(group, "greedy_return"),
+            str(int(group.column("greedy_cut_off", 0).sum()) or NOT_MEASURED),
             _return(group, "exact_return"),
             _return(group, "recent_return"),
         ]
@@ -106,6 +170,7 @@ def _outcomes(groups: Sequence[Group]) -> Table:
             "Failed",
             "Converged",
             "Greedy return",
+            "Its episodes cut off",
             "Exact return",
             "Training return",
         ],
@@ -116,7 +181,7 @@ def _outcomes(groups: Sequence[Group]) -> Table:
 def _solving(groups: Sequence[Group]) -> Table:
     measures = ("steps_to_solve", "updates_to_solve")
     rows = [
-        [group.name, solved(group)]
+        [group.label, solved(group)]
         + [with_interval(statistics.median(group.column(name))) for name in measures]
         for group in groups
         if _solves(group)
@@ -133,32 +198,36 @@ def _crossings(groups: Sequence[Group]) -> Table:
     rows = []
     for group in groups:
         for level in group.thresholds:
-            episodes = group.column(f"crossing_{level}")
-            rows.append(
-                [
-                    group.name,
-                    level,
+            episodes, cells = group.column(f"crossing_{level}"), [NOT_MEASURED] * 3
+            if not group.too_short:
+                cells = [
                     number(statistics.trimmed_mean(episodes)),
                     with_interval(statistics.interquartile_mean(episodes)),
                     f"{np.isinf(episodes).sum()}/{len(episodes)}",
                 ]
-            )
+            short = f"{group.too_short}/{len(episodes)}" if group.too_short else NOT_MEASURED
+            rows.append([group.label, level, *cells, short])
     return Table(
         "Episodes until the moving average crosses a threshold",
-        "The trimmed mean drops the best and worst 20% of seeds. One that never crosses is ∞.",
-        ["Config", "Threshold", "Trimmed mean", "Interquartile mean", "Never"],
+        "The trimmed mean drops the best and worst 20% of seeds. One that never crosses is ∞."
+        + (" A run with fewer episodes than loop.window is too short to tell.")
+        * any(group.too_short for group in groups),
+        ["Config", "Threshold", "Trimmed mean", "Interquartile mean", "Never", "Too short"],
         rows,
     )
 
 
 def _improvement(groups: Sequence[Group]) -> Table:
-    first, measures = groups[0], (returns_more, crosses_sooner, solves_sooner, steps_ratio)
-    rows = [[group.name, *(measure(group, first) for measure in measures)] for group in groups[1:]]
+    first, measures = groups[0], (RETURN, CROSSING, SOLVING)
+    rows = [
+        [group.label, *(x.cell(group, first) for x in measures), steps_ratio(group, first)]
+        for group in groups[1:]
+    ]
     return Table(
-        f"Against {first.name}",
+        f"Against {first.label}",
         "P is the probability of improvement: that a seed of this config beats one of the first. "
         "0.5 is no difference. Crossing is of the highest threshold.",
-        ["Config", "P(higher return)", "P(crosses sooner)", "P(solves sooner)", "Steps ratio"],
+        ["Config", *(measure.heading for measure in measures), "Steps ratio"],
         rows,
     )
 
@@ -167,15 +236,7 @@ def _solves(group: Group) -> bool:
     return group.settings["evaluation.solved_return"] is not None
 
 
-def _has(group: Group, column: str) -> bool:
-    return any(row.get(column) is not None for row in group.rows)
-
-
 def _return(group: Group, column: str) -> str:
-    if not _has(group, column):
+    if not group.has(column):
         return NOT_MEASURED
     return with_interval(statistics.interquartile_mean(group.column(column, -math.inf)))
-
-
-def _chance_lower(ours: np.ndarray, theirs: np.ndarray) -> str:
-    return with_interval(statistics.probability_lower(ours, theirs), "{:.2f}".format)

@@ -19,6 +19,7 @@ from vrail_pl.study.planning import run_folder
 
 if TYPE_CHECKING:
     from vrail_pl.study.comparison import Table
+    from vrail_pl.study.conclusion import Conclusion
 
 _COPIED = (
     "converged",
@@ -44,6 +45,7 @@ class Group:
     Attributes:
         study: The study's folder.
         name: The config's folder in it.
+        label: The parts of that name in which it differs from the other configs.
         settings: By dotted key.
         rows: One for each seed that finished or failed, as in `results.csv`.
         extended: Seeds that were given other settings afterwards, with those. They have no row.
@@ -51,6 +53,7 @@ class Group:
 
     study: Path
     name: str
+    label: str
     settings: Settings = field(repr=False)
     rows: list[dict[str, Any]] = field(repr=False)
     extended: dict[int, Settings] = field(default_factory=dict)
@@ -62,6 +65,15 @@ class Group:
     @property
     def failed(self) -> list[dict[str, Any]]:
         return [row for row in self.rows if row["status"] == "failed"]
+
+    @property
+    def too_short(self) -> int:
+        """How many runs ended with fewer episodes than the window, and so could cross nothing."""
+        return int((self.column("episodes") < self.settings["loop.window"]).sum())
+
+    def has(self, name: str) -> bool:
+        """Whether any run measured the column `name`."""
+        return any(row.get(name) is not None for row in self.rows)
 
     def folder_of(self, row: dict[str, Any]) -> Path:
         return run_folder(self.study, self.name, row["seed"])
@@ -79,6 +91,8 @@ class Group:
 
 @dataclass(frozen=True)
 class Study:
+    """The runs in a study's folder, by config."""
+
     folder: Path
     groups: dict[str, Group]  # The first is the baseline.
     without_results: dict[str, Group]  # Configs that have no row.
@@ -87,7 +101,8 @@ class Study:
     def load(cls, folder: str | PathLike[str]) -> Self:
         """Every run in `folder` that has finished or failed."""
         entries = Manifest.read(Path(folder)).configs
-        groups = [_group(Path(folder), name, entry) for name, entry in entries.items()]
+        labels = _labels(list(entries))
+        groups = [_group(Path(folder), name, labels[name], x) for name, x in entries.items()]
         empty = {x.name: x for x in groups if not x.rows}
         return cls(Path(folder), {x.name: x for x in groups if x.rows}, empty)
 
@@ -117,6 +132,12 @@ class Study:
 
         return compare(list(self.groups.values()))
 
+    @cached_property
+    def conclusion(self) -> "Conclusion":
+        from vrail_pl.study.conclusion import conclude
+
+        return conclude(list(self.groups.values()))
+
     def to_csv(self) -> str:
         rows = self.rows + [
             {"config": group.name, "seed": seed, "status": "extended"}
@@ -127,9 +148,18 @@ class Study:
         return csv_text(header, ([row.get(key) for key in header] for row in rows))
 
 
-def _group(study: Path, name: str, entry: Entry) -> Group:
+def _labels(folders: list[str]) -> dict[str, str]:
+    """A grid's folders are named like `quad,agent.n_step=3`. The parts that all share go."""
+    parts = {name: re.split(r",(?=[\w.]+=)", name) for name in folders}
+    shared = set.intersection(*map(set, parts.values())) if parts else set()
+    return {
+        name: ", ".join(x for x in own if x not in shared) or name for name, own in parts.items()
+    }
+
+
+def _group(study: Path, name: str, label: str, entry: Entry) -> Group:
     found = (re.fullmatch(r"seed_(0|[1-9][0-9]*)", x.name) for x in (study / name).glob("*"))
-    group = Group(study, name, entry.settings, [])
+    group = Group(study, name, label, entry.settings, [])
     for seed in sorted(int(match[1]) for match in found if match):
         if changes := entry.changes_in(run_folder(study, name, seed)):
             group.extended[seed] = changes
@@ -156,9 +186,11 @@ def _measures(summary: dict[str, Any], settings: dict[str, Any]) -> dict[str, An
     """Infinite for what never happened, and None for what was not measured."""
     crossings, solved, greedy = summary["crossings"], summary["solved_at"], summary["greedy_return"]
     never = None if settings["evaluation.solved_return"] is None else math.inf
+    uncrossed = math.inf if summary["episodes"] >= settings["loop.window"] else None
     return {
-        **{f"crossing_{level}": at or math.inf for level, at in crossings.items()},
+        **{f"crossing_{level}": at or uncrossed for level, at in crossings.items()},
         **{column: solved[key] if solved else never for column, key in _SOLVED.items()},
         "greedy_return": greedy and greedy["mean"],
+        "greedy_cut_off": greedy and greedy.get("cut_off"),
         **{key: summary[key] for key in _COPIED},
     }

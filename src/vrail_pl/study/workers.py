@@ -69,7 +69,7 @@ def open_workers(jobs: int | None, scheduler: str | None) -> closing[Workers]:
 
 def attempt(job: Job) -> str | None:
     """Train, from the checkpoint if there is one. Returns why that failed, or None."""
-    from vrail_pl.runs.fitting import train_in_folder
+    from vrail_pl.runs.fit import train_in_folder
 
     try:
         train_in_folder(job.config, job.folder, resume=True)

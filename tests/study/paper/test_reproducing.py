@@ -10,7 +10,8 @@ from vrail_pl.config.loading import read_tree, resolve_config, shipped_names
 from vrail_pl.config.settings import DataSettings, LoopSettings
 from vrail_pl.study import report
 from vrail_pl.study.paper import claims
-from vrail_pl.study.paper.experiments import EXPERIMENTS
+from vrail_pl.study.paper.experiments import EXPERIMENTS, LABELS, departures
+from vrail_pl.study.paper.verdicts import verdicts
 from vrail_pl.study.paper.weights import Weights
 from vrail_pl.study.results import Study
 
@@ -50,12 +51,35 @@ def reproduced(tmp_path_factory):
 def test_one_command_runs_every_paper_config_and_shows_every_experiment(reproduced):
     study = Study.load(reproduced)
     shipped = {x.removeprefix("paper/") for x in shipped_names() if x.startswith("paper/")}
-    assert shipped < study.groups.keys() == claims.LABELS.keys()
+    assert shipped < study.groups.keys() == LABELS.keys()
     page = html.unescape((reproduced / "paper.html").read_text(encoding="utf-8"))
     assert all(claims.TITLES[name] in page for name in EXPERIMENTS)
-    assert "538 / 563 / 594 / 660" in page and "steps 300" in page
+    assert 'href="https://arxiv.org/abs/2506.16014"' in page
+    assert "538 / 563 / 594 / 660" in page and "steps 300: every run" in page
     figures = {x.stem for x in (reproduced / "figures").glob("*.png")}
     assert figures > {"figure1", "figure3", "figure4", "figure5-linear", "figure5-quad"}
+
+
+def test_the_banner_comes_from_the_runs_not_from_the_last_command(written_study):
+    found = departures(Study.load(written_study(dqn=[1], linear=[1])))
+    assert found["loop.window 2"] == ["dqn", "linear"]
+    assert "env.id Taxi-v4" not in found
+
+
+def test_each_claim_is_judged_by_the_runs(written_study):
+    dqn = [*range(100, 108), None, None]
+    study = written_study(
+        dqn=dqn,
+        quad=range(500, 510),
+        dqn_walls=dqn,
+        transfer=range(1, 11),
+        sparse_linear=[None] * 3,
+        tanh_global=[None] * 9 + [1],
+    )
+    assert [x.outcome for x in verdicts(Study.load(study))] == [
+        *["Held", "Not run", "Not run", "Not run", "Did not hold"],
+        *["Held", "Not run", "Cannot tell", "Held", "Not run"],
+    ]
 
 
 def test_figure_4_trains_under_its_seeds_linear_potential(reproduced):

@@ -4,34 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from vrail_pl.study import comparison, statistics
 from vrail_pl.study.comparison import NOT_MEASURED, Table, number, with_interval
-from vrail_pl.study.curves import Curves, seeds_plot
-from vrail_pl.study.paper.experiments import EXPERIMENTS
+from vrail_pl.study.curves import Curves, seeds_charts
+from vrail_pl.study.paper.experiments import EXPERIMENTS, LABELS
+from vrail_pl.study.paper.figures import seeds_plot
 from vrail_pl.study.results import Group, Study
 
-LABELS = {
-    "dqn": "DQN",
-    "linear": "Linear VRAIL",
-    "quad": "Quadratic VRAIL",
-    "dqn_gamma98": "DQN, γ = 0.98",
-    "default_dqn": "DQN, our defaults",
-    "default_linear": "Linear, our defaults",
-    "default_quad": "Quadratic, our defaults",
-    "dqn_walls": "DQN with wall features",
-    "transfer": "DQN, frozen linear potential",
-    "sparse_dqn": "DQN, sparse",
-    "sparse_linear": "Linear VRAIL, sparse",
-    "tanh_global": "Global tanh, constant α",
-    "tanh_elementwise": "Element-wise tanh, constant α",
-    "alpha_linear": "Global tanh, linear α",
-    "alpha_sigmoid": "Global tanh, sigmoid α",
-    "alpha_exponential": "Global tanh, exponential α",
-    "alpha_logarithmic": "Global tanh, logarithmic α",
-    "attention": "Self-attention",
-}
 TITLES = {
     "table1": "Table 1 and Figure 3: convergence and speed",
     "discount": "Plain DQN at the quadratic notebook's discount",
@@ -62,6 +44,8 @@ class Section(NamedTuple):
     title: str
     tables: list[Table]
     figures: dict[str, Figure]  # by the stem of a file
+    charts: list[Markup]  # The same, for the page.
+    gaps: Sequence[str] = ()  # Why a figure is missing.
 
 
 def sections(study: Study) -> Iterator[Section]:
@@ -76,9 +60,9 @@ def sections(study: Study) -> Iterator[Section]:
         groups = [study.groups[x] for x in names if (experiment, x) != ("figure4", "linear")]
         tables = [_convergence(groups, experiment), _speed(groups)]
         tables += [_optimal_policies()] if experiment == "bonuses" else []
-        figure = seeds_plot({LABELS[group.name]: Curves.of(group) for group in groups})
+        curves = {LABELS[group.name]: Curves.of(group) for group in groups}
         stem = "figure3" if experiment == "table1" else experiment
-        yield Section(TITLES[experiment], tables, {stem: figure})
+        yield Section(TITLES[experiment], tables, {stem: seeds_plot(curves)}, seeds_charts(curves))
 
 
 def _convergence(groups: Sequence[Group], experiment: str) -> Table:
@@ -89,7 +73,9 @@ def _convergence(groups: Sequence[Group], experiment: str) -> Table:
             LABELS[group.name],
             comparison.converged(group),
             paper.get(group.name, NOT_MEASURED),
-            _joined(
+            "too few episodes"
+            if group.too_short
+            else _joined(
                 statistics.trimmed_mean(group.column(f"crossing_{x}")) for x in group.thresholds
             ),
             _joined(crossings.get(group.name, ())),
@@ -115,7 +101,7 @@ def _speed(groups: Sequence[Group]) -> Table:
     rows = [
         [
             LABELS[group.name],
-            against_first(group, comparison.crosses_sooner),
+            against_first(group, comparison.CROSSING.cell),
             comparison.solved(group),
             with_interval(statistics.median(group.column("steps_to_solve"))),
             against_first(group, comparison.steps_ratio),
@@ -157,9 +143,11 @@ def _weights(groups: Mapping[str, Group]) -> Section:
     from vrail_pl.study.paper.weights import Weights
 
     linear, quadratic = Weights.of(groups["linear"]), Weights.of(groups["quad"], converged=True)
-    rows, figures = [], {}
+    rows, figures, charts, gaps = [], {}, [], []
     for name, weights in ("linear", linear), ("quad", quadratic):
         if weights is None:
+            cause = "converged" if name == "quad" else "finished"
+            gaps.append(f"{LABELS[name]} has no weights to show, since no seed has {cause}.")
             continue
         # A feature's share of W is its row and column; the paper points to those of P: T.
         values = weights.values
@@ -171,6 +159,7 @@ def _weights(groups: Mapping[str, Group]) -> Section:
             [LABELS[name], top, "P: T", comparison.count(leaders == "P: T"), with_interval(r2)]
         )
         figures[f"figure5-{name}"] = weights.plot()
+        charts.append(weights.chart())
     table = Table(
         "The feature with the highest weight",
         "P: T is the passenger in the taxi. For W, a feature's weight is the mean of its row and "
@@ -178,4 +167,4 @@ def _weights(groups: Mapping[str, Group]) -> Section:
         ["Variant", "Highest", "In the paper", "Seeds where it is P: T", "R²"],
         rows,
     )
-    return Section(TITLES["figure5"], [table], figures)
+    return Section(TITLES["figure5"], [table], figures, charts, gaps)

@@ -27,6 +27,26 @@ EXPERIMENTS = {
     "schedules": ("dqn", "tanh_global", *SCHEDULED),
     "attention": ("dqn", "attention"),
 }
+LABELS = {
+    "dqn": "DQN",
+    "linear": "Linear VRAIL",
+    "quad": "Quadratic VRAIL",
+    "dqn_gamma98": "DQN, γ = 0.98",
+    "default_dqn": "DQN, our defaults",
+    "default_linear": "Linear, our defaults",
+    "default_quad": "Quadratic, our defaults",
+    "dqn_walls": "DQN with wall features",
+    "transfer": "DQN, frozen linear potential",
+    "sparse_dqn": "DQN, sparse",
+    "sparse_linear": "Linear VRAIL, sparse",
+    "tanh_global": "Global tanh, constant α",
+    "tanh_elementwise": "Element-wise tanh, constant α",
+    "alpha_linear": "Global tanh, linear α",
+    "alpha_sigmoid": "Global tanh, sigmoid α",
+    "alpha_exponential": "Global tanh, exponential α",
+    "alpha_logarithmic": "Global tanh, logarithmic α",
+    "attention": "Self-attention",
+}
 
 
 def train_experiments(

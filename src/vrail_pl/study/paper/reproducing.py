@@ -26,12 +26,18 @@ def reproduce(
 ) -> Reproduction:
     """Train what `out` lacks, then write `paper.html` and `figures/` there.
 
-    `options` are those of `run_study`. The page has every experiment that the folder holds.
+    The page has every experiment that the folder holds.
+
+    Args:
+        out: The folder, which is a study.
+        only: The names of the experiments to train.
+        options: Those of `run_study`, such as `seeds`.
     """
     study = train_experiments(out, only, **options)
     from vrail_pl.report.figures import png
     from vrail_pl.report.page import render_page
-    from vrail_pl.study.paper.claims import sections
+    from vrail_pl.study.paper.claims import TITLES, sections
+    from vrail_pl.study.paper.verdicts import verdicts
     from vrail_pl.study.report import TEMPLATES
 
     found = list(sections(study))
@@ -44,7 +50,8 @@ def reproduce(
         title="VRAIL, reproduced",
         study=study,
         sections=found,
-        images=images,
+        verdicts=list(verdicts(study)),
+        missing={x: title for x, title in TITLES.items() if title not in [y.title for y in found]},
         departures=departures(study),
     )
     write_atomically(Path(out, PAGE), page)
