@@ -233,7 +233,7 @@ class GreedyEvaluation(LoopCallback):
                 random,
                 self.data.episodes,
                 steps=steps,
-                threshold=self._threshold(),
+                threshold=self._threshold(random),
                 exact=exact,
                 optimum=evaluator.optimal_return(),
             ),
@@ -300,11 +300,14 @@ class GreedyEvaluation(LoopCallback):
         lengths = [3 * episode.length for episode in self.data.episodes[-_RECENT_EPISODES:]]
         return self.data.player.own_time_limit or max([_LEAST_EPISODE_LIMIT, *lengths])
 
-    def _threshold(self) -> float | None:
+    def _threshold(self, random: Returns | None) -> float | None:
         if self.settings.solved_return is not None:
             return self.settings.solved_return
         spec = self.data.env.unwrapped.spec
-        return None if spec is None else spec.reward_threshold
+        threshold = None if spec is None else spec.reward_threshold
+        # Another time limit or reward can make the registered threshold meaningless.
+        is_trivial = threshold is not None and random and random.mean >= threshold
+        return None if is_trivial else threshold
 
     def _log(self, returns: Returns) -> None:
         row = {"eval/greedy_return": returns.mean, "eval/cut_off": returns.cut_off}
