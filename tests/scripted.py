@@ -49,7 +49,7 @@ class Scripted(nn.Module):
 
     def q_values(self, states):
         is_good = self.good[0] <= self.steps <= self.good[1]
-        is_chosen = (states.values == np.arange(2)) == bool(is_good)
+        is_chosen = (states.values[:, :1] == np.arange(self.task.n_actions)) == bool(is_good)
         return self.steps.item() / 100 - 1.0 + is_chosen
 
     def set_potential(self, potential, states=None):

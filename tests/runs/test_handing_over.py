@@ -165,9 +165,7 @@ def test_the_verdict(greedy, facts, outcome):
 
 
 @pytest.mark.parametrize(("limit", "threshold"), [(120, -110), (20, None)])
-def test_the_verdict_takes_gymnasiums_threshold_unless_chance_reaches_it(
-    limit, threshold, tmp_path
-):
+def test_gymnasiums_threshold_counts_unless_chance_reaches_it(limit, threshold, tmp_path):
     env = {"id": "MountainCar-v0", "max_episode_steps": limit}
     verdict = scripted_fit(tmp_path, 3000, env=env).summary["verdict"]
     assert (verdict["outcome"], verdict["threshold"]) == ("not_learned", threshold)
