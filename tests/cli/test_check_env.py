@@ -40,9 +40,22 @@ def test_settings_apply_and_names_stay_text(command):
     ("words", "message"),
     [
         ([f"{TOYS}:Spoiled", "--env.kwargs={after: 500, reward: .nan}"], "reward nan"),
-        ([f"{TOYS}:Wide"], "A quadratic potential over 2,000 columns"),
+        ([f"{TOYS}:Wide", "--potential.form=quadratic"], "quadratic potential over 2,000 columns"),
+        ([f"{TOYS}:Wide", "--potential.form=none", "--data.capacity=1e8", "--steps=1e8"], "GiB"),
+        ([], "environment"),
     ],
 )
 def test_it_fails_where_training_would(words, message, command):
     status, said = command("check-env", *words)
     assert (status, message in said) == (2, True)
+
+
+def test_the_replay_is_sized_by_the_budget(command):
+    words = f"{TOYS}:Wide", "--potential.form=none", "--data.capacity=1e8", "--steps=1000"
+    assert command("check-env", *words)[0] == 0
+
+
+def test_the_environment_may_come_from_a_config_or_a_flag(command, home):
+    (home / "pole.yaml").write_text("env: {id: CartPole-v1, max_episode_steps: 30}")
+    assert facts(command("check-env", "--config", "pole.yaml")[1])["Time limit"] == "30 steps"
+    assert facts(command("check-env", "--env", "CartPole-v1")[1])["Time limit"] == "500 steps"

@@ -3,9 +3,16 @@ import pytest
 import toy_envs
 
 from vrail_pl import InputError
-from vrail_pl.config.env import EnvSettings, FeatureSettings
-from vrail_pl.envs.describing import open_task
-from vrail_pl.envs.making import DEFAULT_TIME_LIMIT, episode_seed, make_env, time_limit
+from vrail_pl.config.env import EnvSettings
+from vrail_pl.envs.making import episode_seed, make_env, time_limit
+from vrail_pl.envs.playing import Player
+
+
+class StableBaselinesVector:
+    num_envs = 2
+
+    def step(self, actions):
+        raise NotImplementedError
 
 
 def wrapper(name, **arguments):
@@ -17,12 +24,12 @@ def wrapper(name, **arguments):
     [
         ({"id": "Taxi-v4"}, 200),
         ({"id": "Taxi-v4", "max_episode_steps": 500}, 500),
-        ({"id": "CliffWalking-v1"}, DEFAULT_TIME_LIMIT),
+        ({"id": "CliffWalking-v1"}, None),
         ({"id": lambda: gym.make("Taxi-v4"), "max_episode_steps": 50}, 50),
         ({"id": toy_envs.Endless, "wrappers": [wrapper("TimeLimit", max_episode_steps=9)]}, 9),
     ],
 )
-def test_there_is_always_a_time_limit(settings, limit):
+def test_the_time_limit_is_the_environments_or_the_users(settings, limit):
     assert time_limit(make_env(EnvSettings(**settings))) == limit
 
 
@@ -41,8 +48,8 @@ def test_wrappers_see_the_time_limit_and_get_shapes_as_tuples():
 )
 def test_the_wrapper_that_an_error_suggests_works(env, remedy):
     with pytest.raises(InputError, match=remedy["class_path"]):
-        open_task(EnvSettings(id=env), FeatureSettings())
-    _, task = open_task(EnvSettings(id=env, wrappers=[remedy]), FeatureSettings())
+        Player(EnvSettings(id=env))
+    task = Player(EnvSettings(id=env, wrappers=[remedy])).task
     assert len(task.features) == 1
 
 
@@ -53,6 +60,10 @@ def test_the_wrapper_that_an_error_suggests_works(env, remedy):
         ({"id": toy_envs.OldReset}, "old Gym interface"),
         ({"id": toy_envs.BareReset}, "old Gym interface"),
         ({"id": lambda: gym.make_vec("CartPole-v1")}, "single gymnasium.Env"),
+        ({"id": gym.make_vec("CartPole-v1")}, "single gymnasium.Env.*vector environment"),
+        ({"id": StableBaselinesVector}, "single gymnasium.Env.*vector environment"),
+        ({"id": toy_envs.BareReset, "wrappers": [gym.wrappers.FlattenObservation]}, "old Gym"),
+        ({"id": lambda: gym.wrappers.FlattenObservation(toy_envs.OldStep())}, "old Gym"),
         ({"id": gym.Env}, "observation_space"),
         ({"id": "CartPole-v1", "kwargs": {"colour": 1}}, "colour"),
         ({"id": "CartPole-v1", "wrappers": [lambda env: None]}, "must return a gymnasium.Env"),
@@ -62,7 +73,7 @@ def test_the_wrapper_that_an_error_suggests_works(env, remedy):
 )
 def test_unusable_environments_are_refused(settings, message):
     with pytest.raises(InputError, match=message):
-        open_task(EnvSettings(**settings), FeatureSettings())
+        Player(EnvSettings(**settings))
 
 
 def test_seeds_differ_between_runs_episodes_and_evaluation():

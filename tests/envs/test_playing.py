@@ -1,3 +1,4 @@
+import gc
 import json
 from functools import partial
 
@@ -163,6 +164,12 @@ def test_an_instance_is_left_open_and_as_it_was():
     assert (env.env, base.calls.count("close")) == (base, 0)
     with pytest.raises(InputError, match="already made"):
         player_of(env, kwargs={"size": 3})
+
+
+def test_the_environment_outlives_a_player_that_is_dropped():
+    env = player_of(toy_envs.Counting).env
+    gc.collect()
+    assert "close" not in env.calls
 
 
 def test_opening_takes_one_reset_and_one_step():

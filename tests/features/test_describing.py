@@ -8,7 +8,7 @@ from toy_envs import Sampled
 
 from vrail_pl import InputError
 from vrail_pl.features.describing import describe
-from vrail_pl.features.feature import column_names
+from vrail_pl.features.feature import Feature, column_names, locate
 from vrail_pl.features.reading import Reader
 
 CARTPOLE = ["cart_position", "cart_velocity", "pole_angle", "pole_angular_velocity"]
@@ -100,6 +100,13 @@ def test_an_environment_may_label_its_categories():
     env.feature_labels = {"dor": ["shut", "open"]}
     with pytest.raises(InputError, match="no feature dor"):
         describe(env)
+
+
+def test_only_a_plain_tables_columns_match_by_position():
+    offered = describe(gym.make("CartPole-v1")).features
+    assert locate([Feature(name="obs[2]")], offered).tolist() == [2]
+    with pytest.raises(InputError, match="missing"):
+        locate(describe(Sampled(spaces.Box(0, 1, (4,)))).features, offered)
 
 
 def nested(depth):

@@ -109,6 +109,11 @@ def test_an_absent_or_empty_mask_allows_everything(mask, expected):
     assert reader_of(spaces.Discrete(2)).read_mask(mask).tolist() == expected
 
 
+def test_no_observations_are_an_empty_batch():
+    states = reader_of(spaces.Box(0, 255, (8, 8), np.uint8)).read_all([])
+    assert (states.values.shape, states.images[0].shape) == ((0, 16), (0, 1, 8, 8))
+
+
 def test_a_copied_reader_has_its_own_arrays():
     reader = reader_of(spaces.Discrete(3))
     reader.read(1)

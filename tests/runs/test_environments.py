@@ -7,7 +7,7 @@ from gymnasium import spaces
 from running import outcome, quick_fit
 
 from vrail_pl import InputError, load_run
-from vrail_pl.envs.making import DEFAULT_TIME_LIMIT
+from vrail_pl.envs.playing import FIRST_CUT_OFF
 
 THOROUGH = {
     "agent.learning_rate": 0.005,
@@ -35,6 +35,8 @@ NESTED = spaces.Dict(
         (NESTED, spaces.Dict(a=spaces.Discrete(2), b=spaces.Tuple([spaces.Discrete(2, start=4)]))),
         (spaces.Discrete(1), spaces.Discrete(1)),
         (IMAGE, None),
+        (spaces.Box(0, 5, (4, 4, 2), np.uint8), None),
+        (spaces.Box(0, 255, (7, 7, 20), np.uint8), None),
         (spaces.Box(0, 255, (2, 8, 8, 3), np.uint8), None),
         (spaces.Dict(eye=spaces.Box(0, 1, (36, 36)), map=IMAGE, fuel=spaces.Discrete(3)), None),
     ],
@@ -90,10 +92,10 @@ def test_masks_reach_acting_target_evaluation_and_fit(env, backend, double, tmp_
     assert run.act(0, [0, 0, 1]) == 2
 
 
-def test_acting_with_no_mask_in_an_unknown_state_warns(tmp_path):
-    run = quick_fit(tmp_path, toy_envs.Drifting)
-    with pytest.warns(UserWarning, match="trained with action masks"):
-        run.act(np.array([0.123, 4.56], np.float32))
+def test_a_mask_in_the_observation_serves_training_and_acting(tmp_path):
+    run = quick_fit(tmp_path, toy_envs.GatesObserved)
+    for allowed, mask in enumerate(np.eye(3, dtype=np.int8)):
+        assert run.act({"gate": 0, "action_mask": mask}) == allowed
 
 
 def test_masks_can_be_turned_off(tmp_path):
@@ -101,10 +103,10 @@ def test_masks_can_be_turned_off(tmp_path):
         quick_fit(tmp_path, {"id": toy_envs.Gates, "masks": False})
 
 
-def test_an_environment_with_no_time_limit_is_given_one(tmp_path):
-    run = quick_fit(tmp_path, toy_envs.Endless, steps=100)
-    assert run.summary["env_steps"] == 100
-    assert run.summary["greedy_return"]["mean"] == DEFAULT_TIME_LIMIT
+def test_an_environment_with_no_time_limit_is_cut_off(tmp_path):
+    run = quick_fit(tmp_path, toy_envs.Endless, steps=100, **{"evaluation.final_episodes": 1})
+    greedy = run.summary["greedy_return"]
+    assert (run.summary["env_steps"], greedy["mean"], greedy["cut_off"]) == (100, FIRST_CUT_OFF, 1)
     run = quick_fit(tmp_path / "short", {"id": toy_envs.Endless, "max_episode_steps": 10})
     assert run.summary["recent_return"] == run.summary["greedy_return"]["mean"] == 10
 
@@ -147,3 +149,60 @@ def test_a_feature_function_feeds_the_potential(tmp_path):
     observation = np.array([0, 0, 0.1, 0.2], np.float32)
     reloaded = load_run(tmp_path, features={"function": lean})
     assert reloaded.potential(observation) == run.potential(observation)
+
+
+def test_an_environment_instance_trains_and_stays_open(tmp_path):
+    env = toy_envs.Counting()
+    assert quick_fit(tmp_path, env).summary["greedy_return"]["mean"] == 5
+    assert "close" not in env.calls
+
+
+def test_a_run_keeps_its_wrappers_statistics(tmp_path):
+    stack = [{"class_path": "gymnasium.wrappers:NormalizeObservation"}]
+    stack += [
+        {"class_path": "gymnasium.wrappers:FrameStackObservation", "init_args": {"stack_size": 2}}
+    ]
+    stack += [{"class_path": "gymnasium.wrappers:NormalizeReward"}]
+    env = {"id": "CartPole-v1", "wrappers": stack}
+    quick_fit(tmp_path / "whole", env, steps=250)
+    quick_fit(tmp_path / "parts", env, steps=133)
+    quick_fit(tmp_path / "parts", env, steps=250, resume=True)
+    whole, parts = (load_run(tmp_path / name, best=False) for name in ("whole", "parts"))
+    assert whole.episodes == parts.episodes
+    assert all(episode.total_reward == episode.length for episode in whole.episodes)
+    first, second = (run.make_env().get_wrapper_attr("obs_rms") for run in (whole, parts))
+    assert first.count == second.count > 250
+    assert np.array_equal(first.mean, second.mean)
+
+
+class Recalling(toy_envs.Sampled):
+    """Shows 0 or 1, and then 2. Repeating what it showed first pays 1."""
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shown = int(self.np_random.integers(2))
+        return self.shown, {}
+
+    def step(self, action):
+        self.steps += 1
+        return 2, float(self.steps == 2 and action == self.shown), self.steps == 2, False, {}
+
+
+def test_an_agent_acts_on_its_history(tmp_path):
+    run = quick_fit(tmp_path, Recalling, cycles=8, features={"history": 2}, **THOROUGH)
+    assert run.summary["greedy_return"]["mean"] == 1
+    for shown in 0, 1, 1, 0:
+        run.reset()
+        run.act(shown)
+        assert run.q_values(2).argmax() == run.act(2) == shown
+
+
+def test_timestamps_keep_their_origin_when_a_run_is_resumed(tmp_path):
+    def clock(start):
+        return lambda: toy_envs.Sampled(spaces.Box(start, start + 60, (1,), np.int64))
+
+    now = 1_700_000_000
+    (feature,) = quick_fit(tmp_path, clock(now), cycles=1).task.features
+    run = quick_fit(tmp_path, clock(now + 1000), cycles=2, resume=True)
+    assert now <= run.task.features[0].origin == feature.origin <= now + 60
+    assert run.q_values([now + 1]).tolist() != run.q_values([now + 2]).tolist()

@@ -1,7 +1,7 @@
 """Making environments from their settings."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,10 +13,7 @@ from vrail_pl.config.arguments import from_plain
 from vrail_pl.config.env import EnvSettings
 from vrail_pl.config.fields import Component
 from vrail_pl.envs import interface
-from vrail_pl.envs.interface import checked_reward, reset  # noqa: F401
 from vrail_pl.features.known import layers
-
-DEFAULT_TIME_LIMIT = 10_000
 
 _ADAPTERS = {
     "vrail/SparseTaxi-v0": "taxi:SparseTaxi",
@@ -30,47 +27,34 @@ for _id, _entry in _ADAPTERS.items():
     )
 
 
-@contextmanager
-def open_env(settings: EnvSettings, **extra_kwargs: Any) -> Iterator[gym.Env]:
-    """The environment with its wrappers. It is closed afterwards, unless the user made it."""
+def make_env(settings: EnvSettings, **extra_kwargs: Any) -> gym.Env:
+    """The environment with its wrappers. If that fails, what was made of it is closed."""
     env = None
     try:
         with _as_input_errors(settings):
-            env = _make_base(
-                settings, {**from_plain(settings.kwargs, "env.kwargs"), **extra_kwargs}
-            )
+            kwargs = from_plain(settings.kwargs, "env.kwargs") | extra_kwargs
+            env = _make_base(settings, kwargs)
             interface.require_single_env(env)
+            interface.accept_options(env)
             if settings.max_episode_steps and time_limit(env) is None:
                 # Inside the wrappers, where `gym.make` puts it too.
                 env = gym.wrappers.TimeLimit(env, settings.max_episode_steps)
-            interface.accept_options(env)
             for wrapper in settings.wrappers:
                 env = _wrapped(env, wrapper)
                 interface.accept_options(env)
         for space in ("observation_space", "action_space"):
             if not isinstance(getattr(env, space, None), gym.Space):
                 raise InputError(f"The environment needs a Gymnasium space as its {space}.")
-        yield _limited(env, settings.max_episode_steps)
-    finally:
-        if hasattr(env, "close") and not interface.is_instance(settings.id):
-            env.close()  # type: ignore[union-attr]
+        return _limited(env, settings.max_episode_steps)
+    except BaseException:
+        close_env(settings, env)
+        raise
 
 
-def make_env(
-    settings: EnvSettings, *, other_than: gym.Env | None = None, **extra_kwargs: Any
-) -> gym.Env:
-    """For callers that do not use a `Player` yet."""
-    opening = open_env(settings, **extra_kwargs)
-    env: Any = opening.__enter__()
-    _OPEN.append(opening)
-    if other_than is not None and env.unwrapped is other_than.unwrapped:
-        raise InputError(
-            "The factory must make a new environment each time: evaluation needs its own."
-        )
-    return env if time_limit(env) else gym.wrappers.TimeLimit(env, DEFAULT_TIME_LIMIT)
-
-
-_OPEN: list[Any] = []
+def close_env(settings: EnvSettings, env: Any) -> None:
+    """An environment that was given as an instance is left for the user to close."""
+    if hasattr(env, "close") and not interface.is_instance(settings.id):
+        env.close()
 
 
 @contextmanager
@@ -153,11 +137,3 @@ def episode_seed(run_seed: int, episode: int, *, evaluation: bool = False) -> in
         mixed %= 1 << 64
         mixed = (mixed ^ mixed >> 29) * multiplier
     return mixed % (1 << 64) >> 33
-
-
-def mask_source(env: gym.Env, info: dict[str, Any]) -> Callable[[dict[str, Any]], Any]:
-    """From the info of a reset, a function from any info to the action mask, or to None."""
-    if "action_mask" not in info and env.has_wrapper_attr("action_masks"):
-        method = env.get_wrapper_attr("action_masks")
-        return lambda _: method() if callable(method) else env.get_wrapper_attr("action_masks")
-    return lambda info: info.get("action_mask")

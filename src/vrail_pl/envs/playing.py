@@ -12,7 +12,7 @@ from vrail_pl.config import references
 from vrail_pl.config.env import EnvSettings, FeatureSettings
 from vrail_pl.envs import interface
 from vrail_pl.envs.interface import LARGEST_REWARD, checked_reward
-from vrail_pl.envs.making import open_env, time_limit
+from vrail_pl.envs.making import close_env, make_env, time_limit
 from vrail_pl.envs.statistics import WrapperStatistics
 from vrail_pl.envs.units import OwnUnits, observation_normalizer
 from vrail_pl.features.actions import Actions
@@ -74,7 +74,8 @@ class Player:
         self._observation: Any = None
         self._mask_source: MaskSource | None = None
         with ExitStack() as stack:
-            self.env: gym.Env = stack.enter_context(open_env(settings, **env_kwargs))
+            self.env: gym.Env = make_env(settings, **env_kwargs)
+            stack.callback(close_env, settings, self.env)
             self.own_time_limit = time_limit(self.env)
             self._statistics = WrapperStatistics(self.env)
             self._statistics_at_reset = self._statistics.state_dict()

@@ -100,10 +100,10 @@ class _Description:
 
     def add(self, path: ObservationPath, space: gym.Space, example: Any) -> None:
         stored, digits = self._stored.get(path, []), known.digits(self.env)
-        leaf = Leaf(path=path, shape=space.shape or ())
+        leaf = Leaf(path=path, shape=space.shape or (), dtype=np.dtype(space.dtype).name)
         if hasattr(space, "mission_func"):
             sentences, digits = _sentences(path, space, example)
-            leaf = leaf.model_copy(update={"sentences": sentences})
+            leaf = leaf.model_copy(update={"sentences": sentences, "dtype": "int64"})
             found = _digit_features(path, digits)
         elif digits and space == spaces.Discrete(math.prod(map(len, digits.values()))):
             found = _digit_features(path, digits)
@@ -122,12 +122,12 @@ class _Description:
     def add_computed(self, results: dict[Any, np.ndarray]) -> list[Feature]:
         first = len(self.features)
         for key, array in results.items():
-            dtype: Any = np.bool_ if array.dtype == bool else np.float32
+            dtype: Any = np.dtype(bool if array.dtype == bool else np.float32)
             path = (FUNCTION,) if key is None else (FUNCTION, key)
             space = spaces.Box(0, 1, array.shape, dtype)
             found = _entry_features(("features" if key is None else key,), space)
             moved = [feature.with_source(path=path) for feature in found]
-            self._keep(Leaf(path=path, shape=array.shape), moved, array)
+            self._keep(Leaf(path=path, shape=array.shape, dtype=dtype.name), moved, array)
         if len(self.features) == first:
             raise InputError("The feature function returned no features.")
         return self.features[first:]

@@ -222,14 +222,22 @@ def select(features: Sequence[Feature], wanted: Sequence[str]) -> Features:
 def locate(wanted: Sequence[Feature], offered: Sequence[Feature]) -> np.ndarray:
     """The position among `offered` of each wanted feature, matched by name.
 
-    A feature that was renamed also matches the name that the environment gave it.
+    A feature that was renamed also matches the name that the environment gave it. A column of a
+    plain table, which has no source, is named `obs[i]` and also matches that entry of a vector.
     """
+    entries = {
+        f"obs[{f.source.index}]": position
+        for position, f in enumerate(offered)
+        if f.source and not (f.source.path or f.source.span or f.source.patch or f.lag)
+    }
     positions = {feature.name: position for position, feature in enumerate(offered)}
     found, problems = [], []
     for feature in wanted:
         position = positions.get(feature.name)
         if position is None or offered[position].original_name == feature.name:
             position = positions.get(feature.original_name, position)
+        if position is None and feature.source is None:
+            position = entries.get(feature.name)
         if position is None:
             cause = (
                 "from a feature function, which is missing" if feature.is_computed else "missing"

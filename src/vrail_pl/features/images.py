@@ -72,6 +72,12 @@ def _patches(channels: int, height: int, width: int) -> list[Patch]:
     return [(*row, *column, n) for n, row, column in product(range(channels), rows, columns)]
 
 
+def patch_grid(patches: Sequence[Patch]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where the rows and the columns of patches start, and each patch's sum when it is white."""
+    top, bottom, left, right, _ = np.transpose(patches)
+    return np.unique(top), np.unique(left), (bottom - top) * (right - left) * 255
+
+
 class ImageReader:
     """Copies pixels into `stored` [channels, height, width], and their patches' means into `means`.
 
@@ -82,9 +88,7 @@ class ImageReader:
         self, image: Image, stored: np.ndarray, patches: Sequence[Patch], means: np.ndarray
     ) -> None:
         self.image, self.stored, self.means = image, stored, means
-        top, bottom, left, right, _ = np.transpose(patches)
-        self.tops, self.lefts = np.unique(top), np.unique(left)
-        self.full_brightness = (bottom - top) * (right - left) * 255
+        self.tops, self.lefts, self.full_brightness = patch_grid(patches)
 
     def read(self, pixels: Any) -> None:
         pixels = np.asarray(pixels)

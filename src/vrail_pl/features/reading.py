@@ -102,7 +102,10 @@ class Reader:
             rows.append([x.copy() for x in reader.arrays])
             if self.history > 1:
                 reader.remember()
-        values, *images = map(np.array, zip(*rows, strict=True))
+        values, *images = (
+            np.array([row[n] for row in rows], array.dtype).reshape(len(rows), *array.shape)
+            for n, array in enumerate(self.arrays)
+        )
         return States(values, tuple(images))
 
     def current(self) -> States:

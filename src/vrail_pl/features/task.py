@@ -30,6 +30,7 @@ class Leaf(Schema):
 
     path: ObservationPath
     shape: tuple[int, ...]
+    dtype: str = "float32"  # as its space declares
     sentences: tuple[str, ...] = ()  # A text is read as its position among these.
 
 
