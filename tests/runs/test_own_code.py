@@ -14,9 +14,17 @@ from running import QUICK_FLAGS, TOYS, outcome, quick_fit
 
 from vrail_pl import InputError, fit, load_run
 from vrail_pl.config import references
+from vrail_pl.config.loading import resolve_config
 from vrail_pl.runs.checkpoints import read_checkpoint, write_checkpoint
 
 REGISTERING = "\ngym.register('Mine-v0', __name__ + ':Matching')\n"
+PAYING = """
+import gymnasium as gym
+from pay import PAY
+
+def make():
+    return gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda _: PAY)
+"""
 TRAP = "open('sprung', 'w').close()\nThing = None\n"
 
 
@@ -78,6 +86,54 @@ def test_a_class_passed_from_python_is_found_again(module, project, monkeypatch)
     assert fit(out="run", resume=True, cycles=2, trust_code=True).summary["cycles"] == 2
 
 
+@pytest.fixture
+def paying(home):
+    """A project whose environment imports its reward from a neighbour, and has a run in it."""
+    (folder := home / "original").mkdir()
+    (folder / "pay.py").write_text("PAY = 1.0")
+    (folder / "paying.py").write_text(PAYING)
+    quick_fit("original/runs/a", "original/paying.py:make", cycles=1)
+    return folder
+
+
+def as_version_1(run):
+    """It did not say where it was written."""
+    config = run / "config.yaml"
+    config.write_text(re.sub("saved_in: .*", "", config.read_text()))
+    for path in run.glob("*.ckpt"):
+        header = (checkpoint := read_checkpoint(path))["vrail"]
+        header["config"] = re.sub(', "saved_in": "[^"]*"', "", header["config"])
+        write_checkpoint(checkpoint, path)
+
+
+def pay_in(run):
+    with load_run(run, trust_code=True).evaluator() as evaluator:
+        evaluator.env.reset()
+        return evaluator.env.step(0)[1]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("carry", [shutil.copytree, shutil.move])
+def test_a_copied_or_moved_project_runs_its_own_code(carry, version, paying, home):
+    if version == 1:
+        as_version_1(paying / "runs/a")
+    carry(paying, copy := home / "deeper/down")
+    (copy / "pay.py").write_text("PAY = 100.0")
+    assert pay_in(copy / "runs/a") == 100
+    resumed = fit(out=copy / "runs/a", resume=True, cycles=2, trust_code=True)
+    assert resumed.config.env.id == f"{copy}/paying.py:make"
+    if paying.exists():
+        assert pay_in(paying / "runs/a") == 1
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_run_that_moves_alone_keeps_its_code(version, paying, home):
+    if version == 1:
+        as_version_1(paying / "runs/a")
+    (home / "paying.py").write_text(TRAP)  # A namesake in a folder above the run.
+    assert pay_in(shutil.move(paying / "runs/a", home / "archived")) == 1
+
+
 def test_files_of_the_same_name_are_kept_apart(home):
     for name in "ab":
         (home / name).mkdir()
@@ -123,7 +179,7 @@ def test_config_yaml_repeats_the_run_whatever_the_arguments(home):
     quick_fit("first", {"id": Particular, "kwargs": given}, seed=5)
     fit("first/config.yaml", out="second")
     assert outcome(home / "second") == outcome(home / "first")
-    assert (home / "second/config.yaml").read_bytes() == (home / "first/config.yaml").read_bytes()
+    assert resolve_config("second/config.yaml") == resolve_config("first/config.yaml")
     load_run("first", trust_code=True).evaluator().env.close()
 
 
@@ -174,9 +230,9 @@ def test_a_stored_config_cannot_import_code(line, file, strangers, command):
 
 @pytest.mark.parametrize("key", ["id", "function", "network", "class_path", "form"])
 def test_a_checkpoint_cannot_import_code(key, strangers, command):
-    checkpoint = read_checkpoint(strangers / "last.ckpt")
-    header = checkpoint["vrail"]
-    header["config"] = re.sub(f'"{key}": [^,]+', f'"{key}": "trap.py:Thing"', header["config"])
-    write_checkpoint(checkpoint, strangers / "last.ckpt")
+    for path in strangers.glob("*.ckpt"):
+        header = (checkpoint := read_checkpoint(path))["vrail"]
+        header["config"] = re.sub(f'"{key}": [^,]+', f'"{key}": "trap.py:Thing"', header["config"])
+        write_checkpoint(checkpoint, path)
     status, said = command("evaluate", ".")
     assert (status, "--trust-code" in said) == (2, True)

@@ -6,9 +6,10 @@ Lightning's `WandbLogger` leaves all of that to its caller, and never closes its
 import atexit
 import hashlib
 import os
+import re
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple, Self
@@ -138,6 +139,22 @@ def finish(run: Any, exit_code: int) -> None:
     if exit_code:
         atexit.unregister(_tear_down_quietly)
         atexit.register(_tear_down_quietly)  # The last to be registered runs first.
+
+
+def log_file(run: Any, kind: str, name: str, text: str) -> None:
+    """Log `text` as the one file of an artifact of the type `kind`."""
+    import wandb
+
+    with staging_with(run):
+        artifact = wandb.Artifact(re.sub(r"[^\w.-]", "-", f"{kind}-{run.id}"), type=kind)
+        with artifact.new_file(name, encoding="utf-8") as file:
+            file.write(text)
+        run.log_artifact(artifact)
+
+
+def staging_with(run: Any) -> AbstractContextManager[None]:
+    """Tables and artifacts wait in files, which belong with the run until it is uploaded."""
+    return environment(WANDB_DATA_DIR=Path(run.dir).parent)
 
 
 @contextmanager

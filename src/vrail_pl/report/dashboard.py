@@ -30,6 +30,10 @@ def build_dashboard(entity: str, project: str, thresholds: Sequence[float]) -> A
             line("Exploration rate", "train/epsilon", "episode"),
             line("TD loss", "train/loss", "env_steps"),
         ],
+        "Results": [
+            panels.BarPlot(title="Final greedy return", metrics=["final/greedy_return"]),
+            panels.MediaBrowser(title="The final policy", media_keys=["video"]),
+        ],
         "Crossings": [
             panels.BarPlot(title=f"First episode above {x:g}", metrics=[f"crossing/{x:g}"])
             for x in thresholds

@@ -110,6 +110,7 @@ def _reporting_callbacks(
         config=to_shared(config),
         evaluation=evaluation,
         history=history,
+        video=config.plots > 0,
         # A group of unwatched runs is a study, which says where its logs are once for all.
         quiet=config.wandb.group is not None and not shows_progress,
         **dict(config.wandb),

@@ -9,15 +9,15 @@ from typing import Any
 from vrail_pl._utils.credentials import redacted_errors
 from vrail_pl._utils.errors import Interrupted, listing
 from vrail_pl._utils.files import write_atomically
+from vrail_pl._utils.progress import ProgressBar
 from vrail_pl.config.settings import Config
-from vrail_pl.envs.describing import open_task
 from vrail_pl.runs import folder as names
 from vrail_pl.runs.potentials import check_potential
+from vrail_pl.runs.preflight import open_checked
 from vrail_pl.runs.signals import DeferredSignals
 from vrail_pl.study import manifest, planning
 from vrail_pl.study.planning import Configs, Job, plan_job, run_folder
 from vrail_pl.study.results import Study
-from vrail_pl.study.terminal import StudyProgress
 from vrail_pl.study.workers import open_workers
 
 
@@ -63,16 +63,25 @@ def run_study(
             and not entries[name].changes_in(run_folder(study, name, seed))
         ]
         total = len(seeds) * len(plans)
+        done, failed = total - len(missing), 0
+
+        def status() -> tuple[str, float]:
+            return f"{study.resolve().name}: {done}/{total} runs" + f" | {failed} failed" * bool(
+                failed
+            ), done / total
+
         shown = all(plan.config.trainer.enable_progress_bar for plan in plans.values())
-        progress = StudyProgress(study.resolve().name, total, total - len(missing), shown=shown)
-        with stopping_at_once(), progress:
+        with stopping_at_once(), ProgressBar(status, shown=shown) as progress:
             for name, plan in plans.items():
                 if kept := listing(f"{key} {value}" for key, value in plan.kept.items()):
                     progress.print(f"{name} keeps the settings that it was made with: {kept}.")
             queue = (plan_job(study, name, plans[name], seed) for name, seed in missing)
             for job, failure in workers.run(queue):
                 record_failure(job, failure)
-                progress.advance(f"{job.folder.parent.name}/{job.folder.name}", failure)
+                done, failed = done + 1, failed + bool(failure)
+                if failure:
+                    run = f"{job.folder.parent.name}/{job.folder.name}"
+                    progress.print(f"{run} failed: {failure.splitlines()[0]}")
         from vrail_pl.study.report import study_page
 
         results = Study.load(study)
@@ -83,10 +92,10 @@ def run_study(
 
 def check_runnable(config: Config, seeds: Sequence[int]) -> None:
     """Mistakes that would fail every run are reported once, before any starts."""
-    env, task = open_task(config.env, config.features)
-    env.close()
-    for seed in {planning.potential_file(config, seed): seed for seed in seeds}.values():
-        check_potential(planning.seeded(config, seed), task)
+    each = {planning.potential_file(config, seed): seed for seed in seeds}.values()
+    with open_checked(planning.seeded(config, seeds[0])) as player:
+        for seed in each:
+            check_potential(planning.seeded(config, seed), player.task)
 
 
 @contextmanager
