@@ -58,16 +58,3 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or target.suffix != ".md" or anchor in anchors_of(target)
-
-
-def test_the_other_lightning_behaves_as_described(tmp_path):
-    import lightning
-    import pytorch_lightning
-
-    from vrail_pl import PotentialEstimator
-
-    with pytest.raises(TypeError, match="`model` must be a `LightningModule`"):
-        lightning.Trainer(logger=False).fit(PotentialEstimator(["x"]))
-    foreign = lightning.pytorch.callbacks.ModelCheckpoint(tmp_path, monitor="r2")
-    callbacks = pytorch_lightning.Trainer(callbacks=[foreign], logger=False).callbacks
-    assert [type(x).__name__ for x in callbacks].count("ModelCheckpoint") == 2

@@ -92,7 +92,7 @@ def test_a_config_may_add_lightnings_callbacks_and_loggers(home):
     }
     assert quick_fit("run", cycles=9, trainer=trainer).summary["cycles"] == 2
     assert "greedy_return" in next(home.glob("logs/**/metrics.csv")).read_text()
-    with pytest.raises(InputError, match="not a pytorch_lightning Callback"):
+    with pytest.raises(InputError, match="not a Lightning Callback"):
         quick_fit("other", trainer={"callbacks": ["builtins:dict"]})
 
 

@@ -7,7 +7,7 @@ from scripted import QUIET, Echo, Scripted, scripted_fit
 from torch import nn
 
 from vrail_pl import InputError, Potential, fit, load_run
-from vrail_pl.training.evaluation import Played, Returns
+from vrail_pl.agents.evaluation import Played, Returns
 from vrail_pl.training.moments import Moment
 from vrail_pl.training.selection import allowance, race, ranked
 from vrail_pl.training.verdict import judge

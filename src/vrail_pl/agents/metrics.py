@@ -14,12 +14,12 @@ MOST_ROWS_A_ROLLOUT = 10
 # Callbacks and Lightning's loggers also get these metrics under a short name, which may stand in a
 # checkpoint's file name.
 SHORT_NAMES = {
-    "train/return": "return",
     "train/moving_average": "moving_average",
     "train/loss": "loss",
     "fit/r2": "fit_r2",
     "fit/rmse": "fit_rmse",
     "eval/greedy_return": "greedy_return",
+    "test/greedy_return": "greedy_return",
 }
 
 Row = dict[str, float]
@@ -99,7 +99,7 @@ def log_rows(trainer: Any, rows: Sequence[Row]) -> None:
     latest: Row = {}
     listeners = [x.on_metrics for x in trainer.callbacks if hasattr(x, "on_metrics")]
     for row in rows:
-        named = _with_short_names(row)
+        named = with_short_names(row)
         latest |= named
         for logger in trainer.loggers:
             logger.log_metrics(named | {"epoch": trainer.current_epoch}, step=row["env_steps"])
@@ -111,5 +111,6 @@ def log_rows(trainer: Any, rows: Sequence[Row]) -> None:
     trainer.callback_metrics.update(zip(latest, values.unbind(), strict=True))
 
 
-def _with_short_names(row: Mapping[str, float]) -> Row:
+def with_short_names(row: Mapping[str, float]) -> Row:
+    """`row`, and its metrics under their `SHORT_NAMES`."""
     return {**row, **{short: row[name] for name, short in SHORT_NAMES.items() if name in row}}

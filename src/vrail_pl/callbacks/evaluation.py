@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from vrail_pl.agents import metrics
+from vrail_pl.agents.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator, Played, Returns
 from vrail_pl.callbacks.base import LoopCallback
 from vrail_pl.config.settings import EvaluationSettings
 from vrail_pl.shaping.potential import PotentialFunction
 from vrail_pl.training import selection
-from vrail_pl.training.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator, Played, Returns
 from vrail_pl.training.loop import CycleReport, RolloutReport
 from vrail_pl.training.moments import Moment
 from vrail_pl.training.verdict import judge
@@ -24,8 +24,8 @@ _DEFAULT = EvaluationSettings()
 _EPISODES, _STEPS, _FINAL_EPISODES, _FINAL_STEPS = 20, 2000, 100, 20_000
 # The shares of training's steps that periodic evaluations take: brief ones, and full-sized ones.
 _BRIEF_STEPS, _BRIEF_SHARE, _FULL_SHARE = 300, 0.05, 0.2
-# Of the steps that are left at the end. The rest measure the chosen policy.
-_RACE_SHARE, _RANDOM_SHARE = 0.6, 0.1
+# Of the steps that are left at the end. The rest go to choosing the policy.
+_MEASURING_SHARE, _RANDOM_SHARE = 0.3, 0.08
 _FIRST_RACE_EPISODE = 1 << 31
 # The recent policies that enter the race, and the share of the run between two of them.
 _SNAPSHOTS, _SNAPSHOT_SPACING = 4, 1 / 16
@@ -144,7 +144,7 @@ class GreedyEvaluation(LoopCallback):
     @contextmanager
     def _trying_other_weights(self) -> Iterator[Moment]:
         last = Moment.now(self.loop, self.data)
-        self.data.collector.is_displaced |= self.data.collector.episode_steps > 0
+        self.data.collector.give_up_place()
         try:
             with self._playing():
                 yield last
@@ -205,14 +205,14 @@ class GreedyEvaluation(LoopCallback):
         allowed -= min(self._steps_taken, allowed // 2)
         most = int(selection.MOST_SHARE * steps) - min(self._steps_taken, steps // 4)
 
-        chosen = self._choose(last, int(_RACE_SHARE * allowed))
+        is_measured = self.settings.final_episodes != 0
+        spare = allowed - max(int(_MEASURING_SHARE * allowed), self._longest_recent_episode())
+        random = self._play_at_random(int(_RANDOM_SHARE * allowed), spare) if is_measured else None
+        chosen = self._choose(last, max(0, spare - (evaluator.steps_taken - before)))
         chosen.restore(self.loop, self.data)
         chosen.make_fit(self.loop, self.data.sample_states)
-        greedy = random = None
-        if self.settings.final_episodes != 0:
-            random = self._play_at_random(int(_RANDOM_SHARE * allowed))
-            taken = evaluator.steps_taken - before
-            greedy = self._measure(allowed - taken, most - taken)
+        taken = evaluator.steps_taken - before
+        greedy = self._measure(allowed - taken, most - taken) if is_measured else None
         if self.should_stop():
             self.unfinished = greedy
             return
@@ -259,14 +259,16 @@ class GreedyEvaluation(LoopCallback):
 
         return selection.race(candidates, play, steps)
 
-    def _play_at_random(self, steps: int) -> Returns | None:
-        """None where the steps do not reach the end of an episode."""
-        if not steps or self.should_stop():
+    def _play_at_random(self, steps: int, most: int) -> Returns | None:
+        """None where `most` steps would not reach the end of an episode."""
+        early = [x.length for x in self.data.episodes[:_RECENT_EPISODES] if not x.cut_off]
+        if not early or early[0] > most or self.should_stop():
             return None
         played = self.evaluator.episodes(
             _FINAL_EPISODES,
-            first_episode=FIRST_HELD_OUT_EPISODE,
-            total_limit=steps,
+            max(steps, 1),
+            FIRST_HELD_OUT_EPISODE,
+            total_limit=min(most, max(steps, 2 * max(early))),
             policy=self.evaluator.random_policy(),
         )
         whole = [episode for episode in played if not episode.cut_off]
@@ -297,8 +299,11 @@ class GreedyEvaluation(LoopCallback):
 
     def _episode_limit(self) -> int:
         """Where there is no time limit, a policy that walks in circles must not take every step."""
-        lengths = [3 * episode.length for episode in self.data.episodes[-_RECENT_EPISODES:]]
-        return self.data.player.own_time_limit or max([_LEAST_EPISODE_LIMIT, *lengths])
+        own_limit = self.data.player.own_time_limit
+        return own_limit or max(_LEAST_EPISODE_LIMIT, 3 * self._longest_recent_episode())
+
+    def _longest_recent_episode(self) -> int:
+        return max((x.length for x in self.data.episodes[-_RECENT_EPISODES:]), default=0)
 
     def _threshold(self, random: Returns | None) -> float | None:
         if self.settings.solved_return is not None:

@@ -35,12 +35,12 @@ def run(arguments: Namespace) -> None:
     if stray := [key for key in arguments.overrides if "." not in key]:
         raise InputError(f"Unknown argument --{stray[0]}. See vrail-pl evaluate --help.")
     with quick_imports():
+        from vrail_pl.agents.evaluation import FIRST_HELD_OUT_EPISODE
         from vrail_pl.cli._results import print_table
         from vrail_pl.runs.filming import write_gif
         from vrail_pl.runs.run import load_run
         from vrail_pl.runs.signals import DeferredSignals
         from vrail_pl.runs.summary import describe_returns
-        from vrail_pl.training.evaluation import FIRST_HELD_OUT_EPISODE
 
     named = arguments.overrides | ({"env": arguments.env} if arguments.env else {})
     trained = load_run(arguments.run, best=arguments.best, trust_code=arguments.trust_code, **named)

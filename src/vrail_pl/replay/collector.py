@@ -126,6 +126,10 @@ class Collector:
         if self.can_pause_anywhere:
             self._pause_step, self._deadline = step, deadline
 
+    def give_up_place(self) -> None:
+        """Let others use the environment. An unfinished episode is played again to get back."""
+        self.is_displaced |= self.episode_steps > 0
+
     def interrupt(self) -> None:
         """Pause as soon as the agent can, and for good. A signal handler may call this."""
         self._is_interrupted = True

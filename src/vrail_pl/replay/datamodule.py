@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from vrail_pl._utils.errors import InputError
 from vrail_pl._utils.generators import global_generators, set_global_generators
 from vrail_pl._utils.lightning import LightningDataModule
 from vrail_pl.config.env import EnvSettings, FeatureSettings
@@ -16,6 +17,7 @@ from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.collector import Collector, Episode, Progress
 
 _DEFAULT = DataSettings()
+_VALIDATION_EPISODES, _TEST_EPISODES, _TEST_STEPS = 20, 100, 20_000
 _ACTION_LISTS = "actions", "finished_actions"
 
 
@@ -37,6 +39,13 @@ class Refit:
         self._data.progress.rollouts_in_cycle = 0
 
 
+class EvaluationBatch:
+    """The one batch of validation or testing: up to `episodes`, none started after `steps`."""
+
+    def __init__(self, collector: Collector, episodes: int, steps: int | None) -> None:
+        self.collector, self.episodes, self.steps = collector, episodes, steps
+
+
 class ReplayDataModule(LightningDataModule):
     """Owns the environment, the replay buffer and their checkpoint state. An epoch is one cycle.
 
@@ -53,6 +62,9 @@ class ReplayDataModule(LightningDataModule):
         fit_states: Whether a fit takes each state once, or as often as it was replayed.
         fit_size: The most states in a fit.
         time_limits: `terminate` treats a time limit as the end of the task.
+        validation_episodes: The greedy episodes of a validation. By default up to 20, and during
+            `fit` none starts after a quarter as many steps as were trained since the last one.
+        test_episodes: Those of a test. By default up to 100, none starting after 20,000 steps.
 
     Attributes:
         task: The features and actions, from which an agent is made.
@@ -73,10 +85,15 @@ class ReplayDataModule(LightningDataModule):
         fit_states: Literal["distinct", "replayed"] = _DEFAULT.fit_states,
         fit_size: int = _DEFAULT.fit_size,
         time_limits: Literal["bootstrap", "terminate"] = _DEFAULT.time_limits,
+        validation_episodes: int | None = None,
+        test_episodes: int | None = None,
     ) -> None:
         given = locals()
         super().__init__()
         self.settings = DataSettings.checked({x: given[x] for x in DataSettings.model_fields})
+        if any(count is not None and count < 1 for count in (validation_episodes, test_episodes)):
+            raise InputError("validation_episodes and test_episodes must be at least 1.")
+        self.validation_episodes, self.test_episodes = validation_episodes, test_episodes
         self.feature_settings = FeatureSettings.checked(features or {})
         if not isinstance(env, Player):
             group = env if isinstance(env, dict | EnvSettings) else {"id": env}
@@ -110,11 +127,24 @@ class ReplayDataModule(LightningDataModule):
         return states_to_fit(self.buffer, self.settings, self.collector.seed, self.progress.cycles)
 
     def teardown(self, stage: str) -> None:
-        # The caller may use the environment before it trains on.
-        self.collector.is_displaced |= self.collector.episode_steps > 0
+        self.collector.give_up_place()  # The caller may use the environment before it trains on.
 
     def train_dataloader(self) -> "_Cycle":
         return _Cycle(self)
+
+    def val_dataloader(self) -> "_OneBatch":
+        episodes, steps, trainer = self.validation_episodes, None, self.trainer
+        if episodes is None and trainer and trainer.state.fn == "fit":
+            cycles, settings = trainer.check_val_every_n_epoch or 1, self.settings
+            steps = 1 + cycles * settings.rollouts_per_cycle * settings.rollout_steps // 4
+        elif episodes is None:
+            steps = _TEST_STEPS
+        return _OneBatch(EvaluationBatch(self.collector, episodes or _VALIDATION_EPISODES, steps))
+
+    def test_dataloader(self) -> "_OneBatch":
+        episodes = self.test_episodes
+        steps = None if episodes else _TEST_STEPS
+        return _OneBatch(EvaluationBatch(self.collector, episodes or _TEST_EPISODES, steps))
 
     def transfer_batch_to_device(
         self, batch: Any, device: torch.device, dataloader_idx: int
@@ -164,6 +194,19 @@ def stored_episodes(state_dict: dict[str, Any]) -> list[Episode]:
         Episode(int(number), int(steps), total, int(length), epsilon, any(cut_off))
         for number, steps, total, length, epsilon, *cut_off in state_dict["episodes"].tolist()
     ]
+
+
+class _OneBatch:
+    """Not a list, which Lightning would take for several data loaders."""
+
+    def __init__(self, batch: EvaluationBatch) -> None:
+        self._batch = batch
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[EvaluationBatch]:
+        yield self._batch
 
 
 class _Cycle:

@@ -6,6 +6,8 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+import pytorch_lightning as pl
+
 from vrail_pl._utils.errors import TrainingError
 from vrail_pl._utils.files import write_atomically
 from vrail_pl.callbacks.base import LoopCallback
@@ -129,7 +131,12 @@ class Autosave(LoopCallback):
 
     def _write_best(self, best: Moment, **header: Any) -> None:
         header = self.loop.checkpoint_header() | self._header | header
-        write_checkpoint({**vars(best), "vrail": header}, self.folder / names.BEST)
+        # With these, `BiLevelLoop.load_from_checkpoint` opens it too.
+        lightning = {
+            "hyper_parameters": dict(self.loop.hparams),
+            "pytorch-lightning_version": pl.__version__,
+        }
+        write_checkpoint({**vars(best), **lightning, "vrail": header}, self.folder / names.BEST)
         # A best policy from format version 1 has no fit, and its potential.json is already there.
         is_fitted = best.fit is not None or self.loop.estimator is None
         if is_fitted and (potential := best.potential(self.loop, self.config.env.name)):

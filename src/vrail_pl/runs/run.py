@@ -13,6 +13,7 @@ import numpy as np
 
 from vrail_pl._utils.credentials import redacted_errors
 from vrail_pl._utils.errors import InputError
+from vrail_pl.agents.evaluation import Evaluator
 from vrail_pl.agents.protocol import greedy_policy
 from vrail_pl.config import references
 from vrail_pl.config.loading import CODE_KEYS, Tree, flattened, merged, read_tree
@@ -32,7 +33,6 @@ from vrail_pl.runs.masks import RememberedMasks
 from vrail_pl.runs.modules import build_loop
 from vrail_pl.runs.preflight import open_player, replay_capacity
 from vrail_pl.shaping.potential import Potential, PotentialFunction
-from vrail_pl.training.evaluation import Evaluator
 from vrail_pl.training.moments import Moment
 
 

@@ -78,7 +78,7 @@ def train(
             evaluation,
             LambdaCallback(on_train_end=lambda *_: autosave.hand_over()),
             budget,
-            *(_instantiate(x, pl.Callback) for x in config.trainer.callbacks),
+            *(_instantiate(x, "Callback") for x in config.trainer.callbacks),
             *callbacks,
             *_reporting_callbacks(config, folder, budget, evaluation),
             autosave,  # Last, to save the others' state after they have acted.
@@ -153,29 +153,35 @@ def _trainer(config: Config, folder: Path, callbacks: list[Any], io: RunCheckpoi
         deterministic=settings.deterministic,
         max_time=settings.max_time,
         profiler=settings.profiler,
-        logger=[_instantiate(logger, pl.loggers.Logger) for logger in settings.logger] or False,
+        logger=[_instantiate(logger, "Logger") for logger in settings.logger] or False,
         callbacks=callbacks,
         # One process: under Slurm, Lightning would otherwise expect to be one rank of several.
         plugins=[io, LightningEnvironment()],
         default_root_dir=folder,
         max_epochs=-1,
+        limit_val_batches=0,  # `GreedyEvaluation` plays instead, within the steps that it may take.
         enable_checkpointing=any(isinstance(x, pl.callbacks.Checkpoint) for x in callbacks),
         enable_progress_bar=False,
         enable_model_summary=False,
     )
 
 
-def _instantiate(component: Component, kind: type) -> Any:
+def _instantiate(component: Component, kind: str) -> Any:
     made = references.resolve(component.class_path)
-    if not isinstance(made, kind):
+    if not _is_a(made, kind):
         given = from_plain(component.init_args, "trainer")
         try:
             made = made(**given)
         except Exception as error:
             raise InputError(f"Cannot make {component.class_path}: {located(error)}") from error
-    if not isinstance(made, kind):
-        raise InputError(f"{component.class_path} is not a pytorch_lightning {kind.__name__}.")
+    if not _is_a(made, kind):
+        raise InputError(f"{component.class_path} is not a Lightning {kind}.")
     return made
+
+
+def _is_a(instance: object, kind: str) -> bool:
+    """`isinstance` for the class of this name in either Lightning package."""
+    return any(x.__name__ == kind and "lightning" in x.__module__ for x in type(instance).__mro__)
 
 
 @contextmanager
@@ -183,7 +189,8 @@ def _own_process_state(config: Config) -> Iterator[None]:
     """Seed, set threads and quieten Lightning for the run, then give the caller theirs back."""
     threads, deterministic = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
     logger = logging.getLogger("pytorch_lightning")
-    level = logger.level
+    rank_zero_only: Any = pl.utilities.rank_zero_only
+    level, rank = logger.level, rank_zero_only.rank
     with (
         borrowed_global_generators(config.seed),
         warnings.catch_warnings(),
@@ -191,6 +198,7 @@ def _own_process_state(config: Config) -> Iterator[None]:
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", ".*LeafSpec.*")
         logger.setLevel(logging.WARNING)
+        rank_zero_only.rank = 0  # Under Slurm each task is a run of its own, whose loggers write.
         torch.cuda.manual_seed_all(config.seed)
         torch.set_num_threads(config.threads)
         try:
@@ -198,5 +206,6 @@ def _own_process_state(config: Config) -> Iterator[None]:
         finally:
             torch.set_num_threads(threads)
             logger.setLevel(level)
+            rank_zero_only.rank = rank
             if config.trainer.deterministic is not None:
                 torch.use_deterministic_algorithms(deterministic)

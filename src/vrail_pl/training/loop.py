@@ -13,16 +13,17 @@ import torch
 from vrail_pl._utils.clock import Stopwatch, step_clock
 from vrail_pl._utils.errors import TrainingError
 from vrail_pl._utils.generators import borrowed_global_generators
-from vrail_pl._utils.lightning import LightningModule
 from vrail_pl.agents import metrics
+from vrail_pl.agents.module import PlayingModule
 from vrail_pl.agents.protocol import Agent, agent_values
 from vrail_pl.config.settings import LoopSettings
 from vrail_pl.estimators.estimator import PotentialEstimator
 from vrail_pl.features.feature import locate
-from vrail_pl.features.task import States
+from vrail_pl.features.task import States, Task
 from vrail_pl.replay.collector import Collector, Episode
 from vrail_pl.replay.datamodule import Refit
 from vrail_pl.shaping.potential import Potential, PotentialFunction
+from vrail_pl.training import parts
 
 FORMAT_VERSION = 2
 
@@ -47,14 +48,17 @@ class CycleReport(NamedTuple):
     fitted: Potential | None = None
 
 
-class BiLevelLoop(LightningModule):
+class BiLevelLoop(PlayingModule):
     """An agent under a potential that is learned, frozen or absent. An epoch is one cycle.
 
     Callbacks find a `RolloutReport` or a `CycleReport` in each batch's `outputs["report"]`.
 
     Args:
-        agent: Any module that follows the `Agent` protocol.
-        potential: An estimator to refit after each cycle, a frozen potential, or none.
+        agent: Any module that follows the `Agent` protocol. A dict holds the keywords of a
+            `DQNAgent`, which is then made for the data module's task; `"kind": "TabularAgent"`
+            among them makes that instead. None is the default `DQNAgent`.
+        potential: An estimator to refit after each cycle, a frozen potential, or none. A dict
+            holds the keywords of a `PotentialEstimator` over the task's features.
         step: The share of the way that the shaping potential moves to each new fit.
         fit_value: `shaped` fits max Q′ in place of max Q′ + Φ, as the paper's code does.
         window: The episodes in the moving average of returns.
@@ -63,8 +67,8 @@ class BiLevelLoop(LightningModule):
 
     def __init__(
         self,
-        agent: Agent,
-        potential: PotentialEstimator | Potential | None = None,
+        agent: dict[str, Any] | Agent | None = None,
+        potential: dict[str, Any] | PotentialEstimator | Potential | None = None,
         *,
         step: float = _DEFAULT.step,
         fit_value: Literal["unshaped", "shaped"] = _DEFAULT.fit_value,
@@ -73,22 +77,45 @@ class BiLevelLoop(LightningModule):
     ) -> None:
         given = locals()
         super().__init__()
-        self.automatic_optimization = False
         self.settings = LoopSettings.checked({x: given[x] for x in LoopSettings.model_fields})
-        self.agent = agent
-        self.estimator = potential if isinstance(potential, PotentialEstimator) else None
-        self.frozen = potential if isinstance(potential, Potential) else None
         self.crossings = metrics.Crossings(self.settings.thresholds, self.settings.window)
         self.stopwatch, self.updates = Stopwatch(), 0
         # Hooks, since a parent that loads its state does not call its children's `load_state_dict`.
         self.register_load_state_dict_pre_hook(_drop_stored_metrics)
         self.register_load_state_dict_post_hook(_hand_over_potential)
+        # An agent that is still to be made waits for the data module's task.
+        self._unbuilt: tuple[Any, Any] | None = {} if agent is None else agent, potential
+        if not parts.needs_task(self._unbuilt[0]):
+            self._build(None)
+
+    def _build(self, task: Task | None) -> None:
+        assert self._unbuilt is not None
+        (agent, potential), self._unbuilt = self._unbuilt, None
+        self.agent: Agent = parts.built(agent, "agent", task)
+        potential = parts.built(potential, "potential", self.agent.task)
+        self.estimator = potential if isinstance(potential, PotentialEstimator) else None
+        self.frozen = potential if isinstance(potential, Potential) else None
+        described = {"agent": parts.described(self.agent), "potential": parts.described(potential)}
+        self.save_hyperparameters(described | self.settings.model_dump(mode="json"), logger=False)
         self.hand_over_potential()
+
+    def playing_agent(self) -> Agent:
+        return self.agent
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self._unbuilt:
+            data = self.trainer.datamodule  # type: ignore[attr-defined]
+            self._build(data.task if data else self.train_dataloader())
+
+    def on_fit_start(self) -> None:
+        shown = {name: parts.without_task(self.hparams[name]) for name in ("agent", "potential")}
+        for logger in self.trainer.loggers:
+            logger.log_hyperparams({**self.hparams, **shown})
 
     def training_step(self, batch: Collector | Refit, batch_idx: int) -> dict[str, Any]:
         report = self._dl_stage(batch) if isinstance(batch, Refit) else self._rl_stage(batch)
-        optimizers: Any = self.optimizers()
-        (optimizers[0] if isinstance(optimizers, list) else optimizers).step()
+        self.advance_global_step()
         return {"report": report}
 
     def _rl_stage(self, collector: Collector) -> RolloutReport:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from vrail_pl.training.evaluation import Played
+from vrail_pl.agents.evaluation import Played
 from vrail_pl.training.moments import Moment
 
 # Evaluation takes half as many steps as training at first, and about a tenth in a long run.

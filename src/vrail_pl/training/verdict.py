@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from vrail_pl.agents.evaluation import Returns
 from vrail_pl.replay.collector import Episode
-from vrail_pl.training.evaluation import Returns
 
 _NEAR_OPTIMUM = 0.02
 _FEW_EPISODES = 10
