@@ -7,14 +7,18 @@ import inspect
 from typing import TYPE_CHECKING, Any, Self
 
 import pytorch_lightning as pl
+from lightning_utilities.core import rank_zero
 
 from vrail_pl._utils.errors import InputError
 from vrail_pl._utils.trust import refusing_imports
 
+# Both packages report through this logger, which importing the second would take from the first.
+_logger = rank_zero.log
 try:
     import lightning.pytorch as unified
 except ImportError:
     unified = None  # type: ignore[assignment]
+rank_zero.log = _logger
 
 
 class _HookOfTheTrainersPackage:
@@ -67,7 +71,7 @@ class LightningModule(_Module):
     """A module of either package, whose checkpoints run no code."""
 
     @classmethod
-    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
+    def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:
         """Rebuild the module from its saved hyperparameters and weights.
 
         Args:

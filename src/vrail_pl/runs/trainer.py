@@ -188,16 +188,19 @@ def _is_a(instance: object, kind: str) -> bool:
 def _own_process_state(config: Config) -> Iterator[None]:
     """Seed, set threads and quieten Lightning for the run, then give the caller theirs back."""
     threads, deterministic = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
-    logger = logging.getLogger("pytorch_lightning")
+    levels = {
+        x: x.level for x in map(logging.getLogger, ["pytorch_lightning", "lightning.pytorch"])
+    }
     rank_zero_only: Any = pl.utilities.rank_zero_only
-    level, rank = logger.level, rank_zero_only.rank
+    rank = rank_zero_only.rank
     with (
         borrowed_global_generators(config.seed),
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", ".*LeafSpec.*")
-        logger.setLevel(logging.WARNING)
+        for logger in levels:
+            logger.setLevel(logging.WARNING)
         rank_zero_only.rank = 0  # Under Slurm each task is a run of its own, whose loggers write.
         torch.cuda.manual_seed_all(config.seed)
         torch.set_num_threads(config.threads)
@@ -205,7 +208,8 @@ def _own_process_state(config: Config) -> Iterator[None]:
             yield
         finally:
             torch.set_num_threads(threads)
-            logger.setLevel(level)
+            for logger, level in levels.items():
+                logger.setLevel(level)
             rank_zero_only.rank = rank
             if config.trainer.deterministic is not None:
                 torch.use_deterministic_algorithms(deterministic)
