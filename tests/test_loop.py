@@ -63,7 +63,9 @@ def test_early_stopping_and_loggers_follow_the_cycles(tmp_path):
     assert data.progress.cycles == 3
     assert [row["epoch"] for row in fits] == ["0", "1", "2"]
     average = np.mean([episode.total_reward for episode in data.episodes[-50:]])
-    assert float([x for x in rows if x["train/return"]][-1]["moving_average"]) == pytest.approx(average)
+    assert float([x for x in rows if x["train/return"]][-1]["moving_average"]) == pytest.approx(
+        average
+    )
     assert float(fits[-1]["fit_r2"]) > 0.9
 
 
