@@ -12,7 +12,7 @@ data:
   fit_size: 4096
 agent:
   hidden: [128, 64]
-  dueling: true
+  layer_norm: false
   gamma: 0.97
   double: true
   n_step: 3

@@ -8,14 +8,7 @@ data:  # a cycle is 50 episodes
   rollout_steps: 1
   rollouts_per_cycle: 5
 agent:
-  double: false
-  learning_rate: 0.002
-  learning_rate_half_life_steps: 15000
-  updates_per_step: 4
-  warmup_steps: 200
-  target_sync_steps: 50
-  epsilon_end: 0.002
-  epsilon_half_life_steps: 1000
+  epsilon_end: 0.002  # the thresholds are of training returns, which random actions lower
 loop:
   thresholds: [-10, -5, 0, 5]
 evaluation:

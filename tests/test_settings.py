@@ -14,11 +14,16 @@ def test_every_setting_is_documented():
     assert names - set(re.findall(r"`(\w+)`", page)) == set()
 
 
-def test_the_three_taxi_configs_differ_only_in_the_potential():
+def test_the_three_taxi_configs_differ_only_in_the_dl_stage():
     dqn, linear, quad = (
         dict(flattened(as_plain(resolve_config(x)))) for x in ("dqn", "linear", "quad")
     )
     assert [x.pop("potential.form") for x in (dqn, linear, quad)] == ["none", "linear", "quadratic"]
+    assert (
+        dqn.pop("agent.curiosity"),
+        linear.pop("agent.curiosity"),
+        quad.pop("agent.curiosity"),
+    ) == (0, 0.5, 0.5)
     assert dqn == linear == quad
 
 
@@ -33,7 +38,7 @@ def test_a_count_may_be_written_with_an_exponent():
         ({"seed": True}, "seed"),
         ({"potential": {"epochs": 9}}, "epochs does not apply to the ridge solver"),
         ({"potential": {"form": "none", "ridge": 1}}, "ridge does not apply"),
-        ({"agent": {"network": "a:b", "dueling": True}}, "network replaces it"),
+        ({"agent": {"network": "a:b", "dueling": False}}, "network replaces it"),
         ({"agent": {"warmup_steps": 100}, "data": {"capacity": 50}}, "below data.capacity"),
     ],
 )

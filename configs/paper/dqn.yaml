@@ -15,13 +15,18 @@ data:
 agent:
   hidden: [64, 64]
   dueling: false
+  layer_norm: false
   gamma: 0.99
   double: false
   n_step: 1
+  corrected_returns: false
+  advantage_learning: 0
   loss: mse
+  adaptive_scaling: false
   reward_scale: 1
   learning_rate: 1e-3
   learning_rate_half_life_steps: null
+  weight_decay: 0
   max_grad_norm: null
   batch_size: 64
   updates_per_step: 1
@@ -29,6 +34,8 @@ agent:
   target_sync_steps: null
   target_sync_episodes: 10
   target_tau: 1
+  average_steps: null
+  curiosity: 0
   epsilon_start: 1
   epsilon_end: 0.01
   epsilon_decay_per_episode: 0.995

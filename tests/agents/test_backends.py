@@ -16,17 +16,27 @@ from vrail_pl.agents.protocol import greedy_actions, greedy_policy
 RANDOM = {"epsilon_start": 1.0, "epsilon_end": 1.0}
 MASKED_TAXI = "Taxi-v4"
 MIXED = "vrail/WallTaxi-v0"
+PLAIN = {
+    "layer_norm": False,
+    "corrected_returns": False,
+    "advantage_learning": 0,
+    "adaptive_scaling": False,
+    "updates_per_step": 1,
+    "curiosity": 0,
+}
 
 
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
-        (MASKED_TAXI, {"double": False, "n_step": 1, "target_sync_episodes": 1}),
-        (MASKED_TAXI, {"double": True, "dueling": True, "hidden": (37, 70), "batch_size": 33}),
-        (MIXED, {"loss": "huber", "max_grad_norm": 0.05, "hidden": (128,), "optimism": 3.0}),
-        (MIXED, {"hidden": (16,), "dueling": True, "n_step": 4}),
-        ("CartPole-v1", {"target_tau": 0.05, "hidden": (5, 17, 3), "batch_size": 7}),
-        ("CartPole-v1", {"updates_per_step": 0.5, "target_sync_steps": 40, "double": False}),
+        (MASKED_TAXI, {**PLAIN, "n_step": 1, "target_sync_episodes": 1}),
+        (MASKED_TAXI, {**PLAIN, "double": True, "hidden": (37, 70), "batch_size": 33}),
+        (MIXED, {**PLAIN, "loss": "huber", "max_grad_norm": 0.05, "optimism": 3.0}),
+        ("CartPole-v1", {**PLAIN, "target_tau": 0.05, "hidden": (5, 17, 3), "batch_size": 7}),
+        ("CartPole-v1", {**PLAIN, "updates_per_step": 0.5, "target_sync_steps": 40}),
+        # A return that is cut at a gap could be cut differently after rounding.
+        ("CartPole-v1", {"corrected_returns": False, "hidden": (37, 20), "updates_per_step": 1}),
+        (MIXED, {"n_step": 1, "hidden": (128,), "dueling": False, "updates_per_step": 1}),
     ],
 )
 def test_the_back_ends_agree_over_hundreds_of_updates(env, settings):
@@ -34,13 +44,13 @@ def test_the_back_ends_agree_over_hundreds_of_updates(env, settings):
     for backend in "compiled", "autograd":
         # The replay is small enough to wrap round, which must empty the cache of target values.
         data, agent = modules(env, data={"capacity": 128}, backend=backend, **RANDOM, **settings)
-        start = weights(agent.online)
-        play(data, agent, 350)
+        start = weights(agent.values.online)
+        play(data, agent, 350 if "layer_norm" in settings else 150)
         trained.append(agent)
     compiled, autograd = trained
-    assert (weights(compiled.online) - start).abs().max() > 0.01
-    torch.testing.assert_close(weights(compiled), weights(autograd), atol=2e-4, rtol=0)
-    states = [agent.optimizer.state_dict()["state"] for agent in trained]
+    assert (weights(compiled.values.online) - start).abs().max() > 0.01
+    torch.testing.assert_close(weights(compiled), weights(autograd), atol=2e-4, rtol=1e-4)
+    states = [agent.values.optimizer.state_dict()["state"] for agent in trained]
     torch.testing.assert_close(*states, atol=1e-3, rtol=1e-2)
 
 
@@ -72,6 +82,7 @@ def tanh_mlp(task):
         ({}, CompiledBackend),
         ({"network": relu_mlp}, CompiledBackend),
         ({"network": tanh_mlp}, AutogradBackend),
+        ({"optimizer": torch.optim.AdamW}, CompiledBackend),
         ({"optimizer": torch.optim.RMSprop}, AutogradBackend),
         ({"optimizer": lambda p, lr: torch.optim.Adam(p, lr, weight_decay=0.1)}, AutogradBackend),
     ],
@@ -79,7 +90,7 @@ def tanh_mlp(task):
 def test_only_what_the_kernels_compute_exactly_is_compiled(settings, backend):
     data, agent = modules(Corridor, **settings)
     play(data, agent, 60)
-    assert type(agent._backend) is backend
+    assert type(agent.values._backend) is backend
 
 
 def test_forcing_the_compiled_back_end_on_another_network_is_refused():
@@ -97,11 +108,11 @@ def test_a_copy_trains_its_own_weights():
 
 
 def test_weights_changed_between_rollouts_are_taken_up():
-    data, agent = modules(Corridor, learning_rate=1e-9)
+    data, agent = modules(Corridor, learning_rate=1e-9, dueling=False, reward_scale=1)
     play(data, agent, 100)
-    nn.init.constant_(agent.online[-1].bias, 7.0)
+    nn.init.constant_(agent.values.online[-1].bias, 7.0)
     play(data, agent, 10)
-    torch.testing.assert_close(agent.online[-1].bias.detach(), torch.full([2], 7.0))
+    torch.testing.assert_close(agent.values.online[-1].bias.detach(), torch.full([2], 7.0))
 
 
 class Lights(gym.Env):
@@ -126,7 +137,7 @@ class Lights(gym.Env):
 
 
 def test_a_cnn_learns_from_images():
-    data, agent = modules(Lights, data={"capacity": 1000}, batch_size=16, reward_scale=1.0)
-    play(data, agent, 200)
+    data, agent = modules(Lights, data={"capacity": 1000}, batch_size=16, updates_per_step=2)
+    play(data, agent, 250)
     states = data.buffer.reader.read_all(map(Lights.picture, (0, 1)))
     np.testing.assert_allclose(agent.q_values(states), np.eye(2), atol=0.1)

@@ -3,15 +3,14 @@ import pytest
 import torch
 from training import Corridor
 
-from vrail_pl import Potential, ReplayDataModule
+from vrail_pl import DQNAgent, Potential, ReplayDataModule
 from vrail_pl._utils.jit import handle
 from vrail_pl.agents import td_kernels
-from vrail_pl.config.agent import AgentSettings
 
 PHI = np.array([1.0, 2.0, 4.0, 8.0])
 
 
-def batch_from_one_episode(**settings):
+def batch_from_one_episode(gaps=np.inf, **settings):
     """Three steps right, with rewards −1, −1 and 10, under γ = 1/2 and the potential PHI."""
     data = ReplayDataModule(lambda: Corridor(length=4))
     features = data.task.features
@@ -19,9 +18,10 @@ def batch_from_one_episode(**settings):
     data.collector.begin_episode()
     while data.collector.running:
         data.collector.step(1)
-    settings = AgentSettings.checked({"gamma": 0.5, "optimism": 0.0, **settings})
-    learning = td_kernels.new_learning(settings, data.buffer, np.zeros(1, np.uint64))
-    learning.inverse_unit[0] = 1
+    plain = {"gamma": 0.5, "reward_scale": 1, "advantage_learning": 0, "corrected_returns": False}
+    agent = DQNAgent(data.task, **plain | settings)
+    learning = agent.values.backend(data.buffer, agent.rng).parts.learning
+    data.buffer.ring.frames["gap"][:3] = gaps
     arguments = data.buffer.handle, handle(learning)
     td_kernels.draw_batch(*arguments)
     return learning, arguments
@@ -63,9 +63,28 @@ def test_the_loss_and_its_gradient_are_torchs(loss, double):
     np.testing.assert_allclose(learning.q_gradient, q_taken.grad, rtol=1e-5)
 
 
-def test_exploration_takes_epsilon_of_the_steps_and_every_action_alike():
-    _, arguments = batch_from_one_episode()
-    actions = np.array([td_kernels.explore(*arguments, 0.3) for _ in range(20_000)])
-    np.testing.assert_allclose(
-        np.bincount(actions + 1) / len(actions), [0.7, 0.15, 0.15], atol=0.01
-    )
+@pytest.mark.parametrize(
+    ("gaps", "first_reward", "first_discount"),
+    [
+        ([9, 0, 0], 1 - 1, 0),  # The first action's own gap does not matter.
+        ([0, 0, 9], -1.5 + 1 - 1, 0.25),
+        ([0, 9, 0], -1 + 1 - 1, 0.5),
+        ([0, 0.0625, 0.0625], 1 - 1 + 0.0625 * 0.75, 0),
+    ],
+)
+def test_a_corrected_return_stops_at_a_poor_action_and_makes_up_for_a_close_one(
+    gaps, first_reward, first_discount
+):
+    learning, _ = batch_from_one_episode(gaps, corrected_returns=True)
+    row = list(learning.slots).index(0)
+    assert (learning.rewards[row], learning.discounts[row]) == (first_reward, first_discount)
+
+
+def test_normalising_gives_the_targets_own_mean_and_deviation_and_keeps_the_values():
+    learning, arguments = batch_from_one_episode(n_step=9, optimism=2.0)
+    td_kernels.backpropagate_loss(*arguments)
+    targets = np.take([1 - 1, 4 - 2, 10 - 4], learning.slots)
+    factor, shift = td_kernels.normalise(arguments[1])
+    unit, offset = learning.scale[[td_kernels.UNIT, td_kernels.OFFSET]]
+    assert (unit * offset, unit) == pytest.approx((targets.mean(), targets.std()))
+    assert unit * (factor * 5 + shift + offset) == pytest.approx(5 + 2)

@@ -1,225 +1,224 @@
-"""DQN (Mnih et al., 2015) on rewards shaped by a potential."""
+"""DQN (Mnih et al., 2015) on rewards shaped by a potential, and curious about what is unknown."""
 
-import copy
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, astuple
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from vrail_pl._utils.errors import InputError, TrainingError
-from vrail_pl.agents import schedules
-from vrail_pl.agents.absorbing import absorb, chunks
-from vrail_pl.agents.backends.autograd import AutogradBackend, Backend, Parts
-from vrail_pl.agents.backends.compiled.backend import CompiledBackend, can_compile, compiled_policy
-from vrail_pl.agents.backends.compiled.packing import is_packable
+from vrail_pl._utils.errors import InputError
+from vrail_pl.agents.counts import Counts
+from vrail_pl.agents.exploration import Exploration
+from vrail_pl.agents.inputs import Scaling
+from vrail_pl.agents.kernel_state import KernelState
+from vrail_pl.agents.migration import UNKNOWN_STEPS, migrate_state
 from vrail_pl.agents.module import AgentModule
-from vrail_pl.agents.networks import Inputs, default_network
-from vrail_pl.agents.td_kernels import new_learning
-from vrail_pl.config import references
+from vrail_pl.agents.recipe import curiosity_values, novelty_bonus, task_values
+from vrail_pl.agents.rollout import Counters, Rollouts
+from vrail_pl.agents.td_kernels import UNIT
 from vrail_pl.config.agent import GUIDANCE_NEEDS_FROZEN, AgentSettings
+from vrail_pl.config.references import reference_to, resolve
 from vrail_pl.features.reading import Reader
 from vrail_pl.features.task import States, Task
-from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.collector import Collector
 from vrail_pl.shaping.potential import PotentialFunction
 
-# Before any reward is seen, values still rank the actions but are zero in replay's float32. A
-# potential fitted to them must not be taken for a measure of the rewards.
-_NO_UNIT = 1e-100
+_DEFAULT = AgentSettings()
 
 
-class DQNAgent(AgentModule):
-    """`settings` are those of a config's `agent` group.
+class DQNAgent(AgentModule, KernelState):
+    """The keywords from `network` on are the settings of a config's `agent` group.
 
-    `network` may be a module, or a function that makes one from the task. `optimizer` makes an
-    optimiser from the network's parameters and `lr`.
+    Args:
+        task: The features and actions, as a data module's `task` gives them.
+        seed: Of the first weights, and of acting and sampling.
+        optimizer: Makes an optimiser from the network's parameters and `lr`, in place of AdamW.
+        network: A module, or a function that makes one from the task, in place of the built-in.
+        hidden: The widths of the built-in MLP's hidden layers.
+        dueling: Whether it splits values into a state's value and the actions' advantages.
+        layer_norm: Whether it normalises its hidden layers.
+        backend: `compiled` for a ReLU MLP with Adam on the CPU, `autograd` for anything, or `auto`.
+        gamma: The discount.
+        double: Whether the online network chooses the next action of a target (double DQN).
+        n_step: The most steps in a return. None is 1 where states can be counted, else 3.
+        corrected_returns: Whether a return stops at, or makes up for, an action that is not
+            the best. Without this, longer returns learn the values of the exploring policy.
+        advantage_learning: How much wider the network's gaps between actions are made.
+            `q_values` undoes it. None is 0.5, or 0 with action masks.
+        loss: `mse` or `huber`.
+        adaptive_scaling: Whether the scales of inputs and values follow the data, rather than
+            stay as the warm-up measured them.
+        reward_scale: A fixed unit for values, in the environment's rewards.
+        learning_rate: Of the optimiser.
+        learning_rate_half_life_steps: How often it halves. None keeps it constant.
+        learning_rate_floor: The share of it that always remains.
+        weight_decay: Of the built-in AdamW.
+        max_grad_norm: The norm that gradients are clipped to.
+        batch_size: Transitions in an update.
+        updates_per_step: None is 4, or 1 above 200 features, or 0.25 with images.
+        warmup_steps: Random steps before learning starts.
+        target_sync_steps: Steps between moves of the target network.
+        target_sync_episodes: Episodes between them.
+        target_tau: How far it moves. With none of these three, it follows every update.
+        average_steps: The greedy policy and `q_values` use the weights averaged over about
+            this many steps. None uses the latest.
+        curiosity: The greatest share of stretches in which the agent seeks what is unknown.
+        novelty: The bonus, when acting, for an action that is untried in this state. None is
+            30 where states can be counted, else 0.
+        epsilon_start: The chance of a random action at first.
+        epsilon_end: The least that it falls to.
+        epsilon_decay_per_episode: It is multiplied by this after each episode.
+        epsilon_half_life_steps: It also halves this often.
+        persistence: The chance that a random action repeats the last one.
+        optimism: Added to the first value of every action, in units of a typical reward.
+        guidance: The share of the next value that a frozen potential stands in for at first.
+        guidance_half_life_steps: How often that halves.
+        absorb: Whether Q′ + Φ stays as it was when the potential is refitted.
+        terminal_potential: `zero`, or `kept` as in the authors' code, which can change the policy.
     """
 
-    # A typical reward. The network works in these units, so no setting depends on their scale.
-    # It is zero until a reward has been seen.
-    unit: torch.Tensor
+    can_pause_anywhere = True
 
     def __init__(
         self,
-        task: Task,
+        task: Task | dict[str, Any],
         *,
         seed: int = 0,
-        optimizer: Callable[..., torch.optim.Optimizer] | None = None,
-        **settings: Any,
+        optimizer: Callable[..., torch.optim.Optimizer] | str | None = None,
+        network: Any = _DEFAULT.network,
+        hidden: Sequence[int] = _DEFAULT.hidden,
+        dueling: bool = _DEFAULT.dueling,
+        layer_norm: bool = _DEFAULT.layer_norm,
+        backend: str = _DEFAULT.backend,
+        gamma: float = _DEFAULT.gamma,
+        double: bool = _DEFAULT.double,
+        n_step: int | None = _DEFAULT.n_step,
+        corrected_returns: bool = _DEFAULT.corrected_returns,
+        advantage_learning: float | None = _DEFAULT.advantage_learning,
+        loss: str = _DEFAULT.loss,
+        adaptive_scaling: bool = _DEFAULT.adaptive_scaling,
+        reward_scale: float | None = _DEFAULT.reward_scale,
+        learning_rate: float = _DEFAULT.learning_rate,
+        learning_rate_half_life_steps: int | None = _DEFAULT.learning_rate_half_life_steps,
+        learning_rate_floor: float = _DEFAULT.learning_rate_floor,
+        weight_decay: float = _DEFAULT.weight_decay,
+        max_grad_norm: float | None = _DEFAULT.max_grad_norm,
+        batch_size: int = _DEFAULT.batch_size,
+        updates_per_step: float | None = _DEFAULT.updates_per_step,
+        warmup_steps: int = _DEFAULT.warmup_steps,
+        target_sync_steps: int | None = _DEFAULT.target_sync_steps,
+        target_sync_episodes: int | None = _DEFAULT.target_sync_episodes,
+        target_tau: float | None = _DEFAULT.target_tau,
+        average_steps: int | None = _DEFAULT.average_steps,
+        curiosity: float = _DEFAULT.curiosity,
+        novelty: float | None = _DEFAULT.novelty,
+        epsilon_start: float = _DEFAULT.epsilon_start,
+        epsilon_end: float = _DEFAULT.epsilon_end,
+        epsilon_decay_per_episode: float = _DEFAULT.epsilon_decay_per_episode,
+        epsilon_half_life_steps: int | None = _DEFAULT.epsilon_half_life_steps,
+        persistence: float = _DEFAULT.persistence,
+        optimism: float = _DEFAULT.optimism,
+        guidance: float = _DEFAULT.guidance,
+        guidance_half_life_steps: int = _DEFAULT.guidance_half_life_steps,
+        absorb: bool = _DEFAULT.absorb,
+        terminal_potential: str = _DEFAULT.terminal_potential,
     ) -> None:
+        given = {name: x for name, x in locals().items() if name in AgentSettings.model_fields}
         super().__init__()
-        self.task, self.settings = task, AgentSettings.checked(settings)
-        self.gamma = self.settings.gamma
+        self.task, self.settings = Task.checked(task), AgentSettings.checked(given)
+        named = optimizer if isinstance(optimizer, str | None) else reference_to(optimizer)
+        plain = self.settings.model_dump(mode="json", include=set(given))
+        self.save_hyperparameters(
+            {"task": self.task.model_dump(mode="json"), "seed": seed, "optimizer": named, **plain},
+            logger=False,
+        )
+        self.gamma, self.novelty = self.settings.gamma, novelty_bonus(self.settings, self.task)
         self.potential: PotentialFunction | None = None
-        self.inputs = Inputs(task)
+        self.scaling = Scaling(self.task)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            self.online = self._make_network()
-        self.target = copy.deepcopy(self.online)
-        make_optimizer = optimizer or _fused_adam
-        self.optimizer = make_optimizer(self.online.parameters(), lr=self.settings.learning_rate)
-        self.register_buffer(
-            "unit", torch.tensor(self.settings.reward_scale or 0.0, dtype=torch.float64)
-        )
-        self._rng = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-        self._backend: Backend | None = None
-        if self.settings.backend == "compiled":
-            self._backend_class()
+            self.values = task_values(self.task, self.settings, self.scaling, resolve(optimizer))
+            self.curiosity = curiosity_values(self.task, self.scaling) if curiosity else None
+        self.q_functions = [self.values, *filter(None, [self.curiosity])]
+        self.counts = Counts(self.task, terms=curiosity > 0, tries=self.novelty > 0)
+        self.counters, self.exploration = Counters(), Exploration()
+        self.rng = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+        self._rollouts: Rollouts | None = None
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return self.optimizer
+    @property
+    def unit(self) -> np.float64:
+        """The reward that an output of 1 stands for. It is zero until a reward has been seen."""
+        return self.values.scale[UNIT]
+
+    @property
+    def policy_network(self) -> nn.Module:
+        """The network whose largest allowed output is the greedy action."""
+        return self.values.networks[-1]
+
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        return [function.optimizer for function in self.q_functions]
 
     def play(self, collector: Collector) -> dict[str, float]:
-        settings, progress = self.settings, collector.progress
-        collector.buffer.set_potential(self.potential)
-        backend = self._backend_for(collector.buffer)
-        learning = backend.parts.learning
-        learning.loss_sum[0], learning.inverse_unit[0] = 0.0, self._inverse_unit()
-        first_update = self._updates_due(progress.steps)
-        with backend.holding_weights():
-            while True:
-                episodes, steps = len(collector.episodes), collector.episode_first_step
-                epsilon = schedules.epsilon(settings, episodes, steps)
-                if not collector.begin_episode(epsilon):
-                    break
-                if settings.learning_rate_half_life_steps:
-                    backend.set_learning_rate(schedules.learning_rate(settings, steps))
-                learning.guidance[0] = schedules.guidance(settings, steps)
-                self._play_episode(collector, backend, epsilon)
-                if not math.isfinite(learning.loss_sum[0]):
-                    raise TrainingError(
-                        f"The loss became {learning.loss_sum[0]} in episode {episodes + 1}. "
-                        "Try a lower agent.learning_rate, or agent.max_grad_norm."
-                    )
-                every = settings.target_sync_episodes
-                if every and not progress.actions and len(collector.episodes) % every == 0:
-                    backend.move_target(settings.target_tau)
-        updates = self._updates_due(progress.steps) - first_update
-        if not updates:
-            return {}
-        # In reward units, like every value shown.
-        loss = learning.loss_sum[0] / updates * self.unit.item() ** 2
-        return {"updates": updates, "loss": float(loss)}
-
-    def _play_episode(self, collector: Collector, backend: Backend, epsilon: float) -> None:
-        settings, progress = self.settings, collector.progress
-        act, step, learn = backend.act, collector.step, backend.learn
-        while collector.running and progress.steps < settings.warmup_steps:
-            step(act(1.0))
-            if progress.steps == settings.warmup_steps:
-                self.inputs.measure(collector.buffer.ring.values[: len(collector.buffer)])
-                backend.rescale()
-                self._measure_unit(backend)
-
-        rate, warmup = settings.updates_per_step, settings.warmup_steps
-        sync_steps = schedules.target_sync_steps(settings)
-        done, has_unit = self._updates_due(progress.steps), self.unit.item() > 0
-        while collector.running:
-            reward = step(act(epsilon))
-            if reward and not has_unit:
-                has_unit = self._measure_unit(backend)
-            due = int((progress.steps - warmup) * rate)
-            learn(due - done)
-            done = due
-            if sync_steps and progress.steps % sync_steps == 0:
-                backend.move_target(settings.target_tau)
+        """Act and learn for one rollout. Reports `updates` and their mean `loss`, if any."""
+        buffer, rollouts = collector.buffer, self._rollouts
+        buffer.set_potential(self.potential)
+        backends = [function.backend(buffer, self.rng) for function in self.q_functions]
+        if rollouts is None or rollouts.backends != backends:
+            rollouts = self._rollouts = Rollouts(self, buffer)
+        if self.counters.steps == UNKNOWN_STEPS:
+            self.counters = Counters(collector.progress.steps, len(collector.episodes))
+            self.scaling.measure(buffer.values(buffer.left_slots()))
+            rollouts.recount()
+        with ExitStack() as stack:
+            for backend in backends:
+                stack.enter_context(backend.holding_weights())
+            rollouts.play(collector)
+        updates, loss = rollouts.updates, backends[0].parts.learning.loss_sum[0]
+        return {"updates": updates, "loss": float(loss / updates)} if updates else {}
 
     def forward(self, states: States) -> torch.Tensor:
-        """The network's outputs [n, actions]."""
-        return torch.cat([self.online(*self.inputs(chunk)) for chunk in chunks(states)])
+        """The shaped values Q′ [n, actions], in reward units."""
+        outputs = self.values.inputs.outputs(self.policy_network, states)
+        masks = None if states.masks is None else torch.tensor(states.masks, device=outputs.device)
+        return self.values.in_reward_units(outputs.double(), masks)
 
     def q_values(self, states: States) -> np.ndarray:
-        was_training = self.online.training
-        self.online.eval()
-        with torch.no_grad():
-            outputs = self(states).numpy(force=True).astype(float)
-        self.online.train(was_training)
-        shaped = (outputs + self.settings.optimism) * (self.unit.item() or _NO_UNIT)
-        return shaped + self._potential_of(states)[:, None]
+        """The unshaped values Q′ + Φ [n, actions], in reward units."""
+        with self.values.evaluating():
+            return self(states).numpy(force=True) + self._potential_of(states)[:, None]
 
     def greedy(self, reader: Reader) -> Callable[[], int] | None:
-        if self.settings.backend == "autograd" or self.task.images or not is_packable(self.online):
-            return None
-        return compiled_policy(self.online, self.inputs, reader)
+        """A compiled greedy policy for the states that `reader` reads, where there can be one."""
+        return self.values.compiled_policy(reader)
 
     def set_potential(self, potential: PotentialFunction, states: States | None = None) -> None:
+        """Shape rewards with `potential`. With `states`, Q′ + Φ stays as it was on them."""
         if states is not None and self.settings.guidance:
             raise InputError(GUIDANCE_NEEDS_FROZEN)
         if states is not None and self.settings.absorb:
-            change = (potential(states.values) - self._potential_of(states)) * self._inverse_unit()
-            for network in self.online, self.target:
-                absorb(network, self.inputs, states, torch.tensor(change))
+            self.values.lower(states, potential(states.values) - self._potential_of(states))
         self.potential = potential
 
     def get_extra_state(self) -> torch.Tensor:
-        return torch.tensor(self._rng.view(np.int64))
+        return torch.tensor(
+            [*astuple(self.counters), *astuple(self.exploration)], dtype=torch.float64
+        )
 
     def set_extra_state(self, state: torch.Tensor) -> None:
-        self._rng.view(np.int64)[0] = state.item()
+        numbers = iter(state.tolist())
+        for group in self.counters, self.exploration:
+            for name, value in asdict(group).items():
+                setattr(group, name, type(value)(next(numbers)))
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:  # type: ignore[override]
+        migrate_state(self, state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *others)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_backend": None}
-
-    def _make_network(self) -> nn.Module:
-        settings, task = self.settings, self.task
-        if settings.network is None:
-            return default_network(task, settings.hidden, dueling=settings.dueling)
-        network = references.resolve(settings.network)
-        blank = States(
-            np.zeros((2, len(task.features)), np.float32),
-            tuple(np.zeros((2, *shape), np.uint8) for shape in task.image_shapes),
-        )
-        arguments = self.inputs(blank)
-        try:
-            network = network if isinstance(network, nn.Module) else network(task)
-            with torch.no_grad():
-                shape = list(network.eval()(*arguments).shape)
-        except (TypeError, RuntimeError, AttributeError) as error:
-            shape = [f"{type(error).__name__}: {error}"]
-        if shape != [2, task.n_actions]:
-            raise InputError(
-                "agent.network must be a module, or make one from the task, that maps "
-                f"{[list(x.shape) for x in arguments]} to [2, {task.n_actions}]. It gave {shape}."
-            )
-        return network.train()
-
-    def _backend_class(self) -> Callable[[Parts], Backend]:
-        wanted = self.settings.backend
-        if wanted != "autograd" and can_compile(self.online, self.inputs, self.optimizer):
-            return CompiledBackend
-        if wanted == "compiled":
-            raise InputError("agent.backend: compiled needs a ReLU MLP with plain Adam on the CPU.")
-        return AutogradBackend
-
-    def _backend_for(self, buffer: ReplayBuffer) -> Backend:
-        settings, kind, backend = self.settings, self._backend_class(), self._backend
-        if backend is None or type(backend) is not kind or backend.parts.buffer is not buffer:
-            learning = new_learning(settings, buffer, self._rng)
-            networks = self.inputs, self.online, self.target
-            backend = kind(
-                Parts(*networks, self.optimizer, settings.max_grad_norm, buffer, learning)
-            )
-        self._backend = backend
-        return backend
-
-    def _measure_unit(self, backend: Backend) -> bool:
-        if not self.unit:
-            self.unit.fill_(backend.parts.buffer.typical_reward(self.gamma))
-        backend.parts.learning.inverse_unit[0] = self._inverse_unit()
-        return bool(self.unit)
-
-    def _inverse_unit(self) -> float:
-        return 1 / self.unit.item() if self.unit else 0.0
-
-    def _updates_due(self, steps: int) -> int:
-        return int(max(0, steps - self.settings.warmup_steps) * self.settings.updates_per_step)
+        return {**super().__getstate__(), "_rollouts": None}
 
     def _potential_of(self, states: States) -> np.ndarray:
         return self.potential(states.values) if self.potential else np.zeros(len(states.values))
-
-
-def _fused_adam(parameters: Iterable[nn.Parameter], lr: float) -> torch.optim.Optimizer:
-    return torch.optim.Adam(parameters, lr=lr, fused=True)

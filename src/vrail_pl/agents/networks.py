@@ -1,48 +1,20 @@
-"""The built-in Q-networks, and the inputs that any network is given."""
+"""The built-in Q-networks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
+from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from vrail_pl._utils.errors import InputError
-from vrail_pl.features.feature import category_counts, encode, locate, measure_scaling
-from vrail_pl.features.task import States, Task
+from vrail_pl.agents.inputs import Inputs
+from vrail_pl.config import references
+from vrail_pl.features.feature import Features
+from vrail_pl.features.task import Task
 
 MAX_PARAMETERS = 100_000_000
-
-
-class Inputs(nn.Module):
-    """States as a network's arguments: x [n, task.n_inputs] if there is one, then each image."""
-
-    center: torch.Tensor
-    scale: torch.Tensor
-
-    def __init__(self, task: Task) -> None:
-        super().__init__()
-        self.features = task.vector_features
-        self.counts = category_counts(self.features)
-        self.has_images = bool(task.images)
-        self._positions = locate(self.features, task.features) if task.images else slice(None)
-        self.register_buffer("center", torch.zeros(len(self.features)))
-        self.register_buffer("scale", torch.ones(len(self.features)))
-
-    def measure(self, values: np.ndarray) -> None:
-        center, scale = measure_scaling(values[:, self._positions], self.counts)
-        self.center.copy_(torch.from_numpy(center))
-        self.scale.copy_(torch.from_numpy(scale))
-
-    def forward(self, states: States) -> list[torch.Tensor]:
-        center, scale = self.center, self.scale
-        arguments = [torch.from_numpy(x).to(center.device) * (1 / 255) for x in states.images]
-        if self.features:
-            values = states.values[:, self._positions]
-            x = encode(values, self.counts, center.numpy(force=True), scale.numpy(force=True))
-            # Copied, since torch's sums can depend on how its input is aligned in memory.
-            arguments.insert(0, torch.from_numpy(x).to(center.device, copy=True))
-        return arguments
 
 
 class Dueling(nn.Module):
@@ -56,12 +28,12 @@ class Dueling(nn.Module):
 class ConvNet(nn.Module):
     """A stack of convolutions for each image, joined with x and passed to an MLP."""
 
-    def __init__(self, task: Task, hidden: Sequence[int], *, dueling: bool) -> None:
+    def __init__(self, task: Task, hidden: Sequence[int], **options: bool) -> None:
         super().__init__()
         self.towers = nn.ModuleList(_convolutions(*shape) for shape in task.image_shapes)
         examples = (torch.zeros(1, *shape) for shape in task.image_shapes)
         width = sum(tower(x).numel() for tower, x in zip(self.towers, examples, strict=True))
-        self.head = mlp(task.n_inputs + width, hidden, task.n_actions, dueling=dueling)
+        self.head = mlp(task.vector_features, hidden, task.n_actions, extra=width, **options)
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         x, images = inputs[: -len(self.towers)], inputs[-len(self.towers) :]
@@ -81,18 +53,70 @@ def _convolutions(channels: int, height: int, width: int) -> nn.Sequential:
     return tower.append(nn.Flatten()).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def mlp(n_inputs: int, hidden: Sequence[int], n_actions: int, *, dueling: bool) -> nn.Sequential:
-    shapes = list(pairwise([n_inputs, *hidden, n_actions + dueling]))
+def mlp(
+    features: Features,
+    hidden: Sequence[int],
+    n_actions: int,
+    *,
+    dueling: bool,
+    layer_norm: bool,
+    extra: int = 0,
+) -> nn.Sequential:
+    """A ReLU MLP over the encoding of `features`, followed by `extra` numbers."""
+    columns = sum(feature.width for feature in features) + extra
+    shapes = list(pairwise([columns, *hidden, n_actions + dueling]))
     parameters = sum(inputs * outputs for inputs, outputs in shapes)
     if parameters > MAX_PARAMETERS:
         raise InputError(
             f"agent.hidden gives {parameters:,} weights, over the limit of {MAX_PARAMETERS:,}."
         )
-    modules = [module for shape in shapes for module in (nn.Linear(*shape), nn.ReLU())][:-1]
-    return nn.Sequential(*modules, *[Dueling()] * dueling)
+    *layers, last = (nn.Linear(*shape) for shape in shapes)
+    network = nn.Sequential()
+    for layer in layers:
+        norm = nn.LayerNorm(layer.out_features, elementwise_affine=False)
+        network.extend([layer, *[norm] * layer_norm, nn.ReLU()])
+    if layer_norm:
+        # Normalised layers learn at a rate that depends on the size of their weights.
+        for layer in layers:
+            active = len(features) + extra if layer is layers[0] else layer.in_features
+            nn.init.uniform_(layer.weight, -((3 / active) ** 0.5), (3 / active) ** 0.5)
+            nn.init.uniform_(layer.bias, -0.3, 0.3)
+        nn.init.zeros_(last.weight)
+        nn.init.zeros_(last.bias)
+    return network.extend([last, *[Dueling()] * dueling])
 
 
-def default_network(task: Task, hidden: Sequence[int], *, dueling: bool) -> nn.Module:
+def default_network(task: Task, hidden: Sequence[int], **options: bool) -> nn.Module:
     if task.images:
-        return ConvNet(task, hidden, dueling=dueling)
-    return mlp(task.n_inputs, hidden, task.n_actions, dueling=dueling)
+        return ConvNet(task, hidden, **options)
+    return mlp(task.features, hidden, task.n_actions, extra=0, **options)
+
+
+def users_network(code: Any, task: Task, inputs: Inputs) -> nn.Module:
+    """The module that `code` names or makes, once it has been seen to fit the task."""
+    network = references.resolve(code)
+    shapes = [[2, task.n_inputs]] * bool(task.n_inputs) + [[2, *x] for x in task.image_shapes]
+    try:
+        network = network if isinstance(network, nn.Module) else network(task)
+        with evaluating(network):
+            shape = list(network(*inputs(inputs.blank, network)).shape)
+    except (TypeError, RuntimeError, AttributeError, StopIteration) as error:
+        shape = [f"{type(error).__name__}: {error}"]
+    if shape != [2, task.n_actions]:
+        raise InputError(
+            "agent.network must be a module, or make one from the task, that maps "
+            f"{shapes} to [2, {task.n_actions}]. It gave {shape}."
+        )
+    return network.train()
+
+
+@contextmanager
+def evaluating(network: nn.Module) -> Iterator[None]:
+    """No gradients, dropout or changes to batch statistics."""
+    was_training = network.training
+    network.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        network.train(was_training)

@@ -1,8 +1,12 @@
 """Settings that change as a run goes on. None depends on the budget, so a run can be extended."""
 
 from vrail_pl.config.agent import AgentSettings
+from vrail_pl.features.task import Task
 
-DEFAULT_TARGET_SYNC_STEPS = 200
+_STEPS_BETWEEN_COPIES = 200
+_TARGET_RATE_AN_UPDATE = 0.08
+_AVERAGED_PART = 24
+_MOST_FEATURES_AT_FULL_RATE = 200
 
 
 def epsilon(settings: AgentSettings, episodes: int, steps: int) -> float:
@@ -11,19 +15,39 @@ def epsilon(settings: AgentSettings, episodes: int, steps: int) -> float:
     return max(settings.epsilon_end, settings.epsilon_start * decay)
 
 
-def learning_rate(settings: AgentSettings, steps: int) -> float:
+def learning_rate_share(settings: AgentSettings, steps: int) -> float:
     decay = _halving(steps, settings.learning_rate_half_life_steps)
-    return settings.learning_rate * max(settings.learning_rate_floor, decay)
+    return max(settings.learning_rate_floor, decay)
 
 
 def guidance(settings: AgentSettings, steps: int) -> float:
     return settings.guidance * _halving(steps, settings.guidance_half_life_steps)
 
 
-def target_sync_steps(settings: AgentSettings) -> int | None:
+def updates_per_step(settings: AgentSettings, task: Task) -> float:
+    """By default, fewer where an update costs more."""
+    is_wide = len(task.features) > _MOST_FEATURES_AT_FULL_RATE
+    return settings.updates_per_step or (0.25 if task.images else 1.0 if is_wide else 4.0)
+
+
+def target_rate(updates: float) -> float:
+    """How far a target that follows every update moves in a step."""
+    return 1 - (1 - _TARGET_RATE_AN_UPDATE) ** updates
+
+
+def target_moves(settings: AgentSettings, updates: float) -> tuple[int | None, float]:
+    """The steps between moves of the target network, and how far each takes it."""
+    tau = settings.target_tau
     if settings.target_sync_steps or settings.target_sync_episodes:
-        return settings.target_sync_steps
-    return 1 if settings.target_tau < 1 else DEFAULT_TARGET_SYNC_STEPS
+        return settings.target_sync_steps, tau or 1.0
+    return _STEPS_BETWEEN_COPIES if tau == 1 else 1, tau or target_rate(updates)
+
+
+def average_rate(settings: AgentSettings, learning_steps: int) -> float:
+    """At first the average is over a small part of the run, so that it does not lag."""
+    if settings.average_steps is None:
+        return 0.0
+    return 1 / max(1, min(settings.average_steps, learning_steps / _AVERAGED_PART))
 
 
 def _halving(steps: int, half_life: int | None) -> float:

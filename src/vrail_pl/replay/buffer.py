@@ -10,38 +10,57 @@ from vrail_pl._utils.errors import InputError
 from vrail_pl._utils.jit import bind, handle
 from vrail_pl.features.feature import category_counts
 from vrail_pl.features.reading import Reader
-from vrail_pl.features.task import States, Trajectory
+from vrail_pl.features.task import States, Task, Trajectory
 from vrail_pl.replay import buffer_kernels as kernels
 from vrail_pl.replay.buffer_kernels import FRAME, LEFT, NEWEST, SIZE, TERMINAL, Ring
 from vrail_pl.shaping.formula import shaped_reward
 from vrail_pl.shaping.potential import PotentialFunction
 
 MAX_BYTES = 16 << 30
-_MOST_VISIT_COUNTS = 1 << 20
+_MOST_STATE_ACTIONS = 1 << 20
+_STORED_FIELDS = ("action", "status", "reward", "cell", "successor", "curiosity", "gap")
+
+
+def state_count(task: Task) -> int:
+    """How many observations there can be, or zero if they are too many to number."""
+    states = math.prod(category_counts(task.features).tolist())
+    return states if states * task.n_actions <= _MOST_STATE_ACTIONS else 0
+
+
+def slot_bytes(task: Task) -> int:
+    pixels = sum(map(math.prod, task.image_shapes))
+    return FRAME.itemsize + 4 * len(task.features) + task.masked * task.n_actions + pixels
+
+
+def largest_capacity(task: Task) -> int:
+    return MAX_BYTES // slot_bytes(task)
 
 
 class ReplayBuffer:
+    """A ring of observations, each with the transition that leaves it.
+
+    Args:
+        reader: Holds the observation and mask that `append` stores.
+        capacity: The most observations. An episode takes one more than it has steps.
+    """
+
     def __init__(self, reader: Reader, capacity: int) -> None:
         self.reader, self.capacity = reader, capacity
         self.potential: PotentialFunction | None = None
         task = reader.task
-        slot_bytes = FRAME.itemsize + reader.values.nbytes + task.masked * task.n_actions
-        slot_bytes += sum(image.nbytes for image in reader.images)
-        if capacity * slot_bytes > MAX_BYTES:
+        if capacity > largest_capacity(task):
             raise InputError(
-                f"A replay of {capacity:,} observations needs {capacity * slot_bytes >> 30} GiB, "
-                f"over the limit of {MAX_BYTES >> 30}. Set data.capacity to at most "
-                f"{MAX_BYTES // slot_bytes}."
+                f"A replay of {capacity:,} observations needs {capacity * slot_bytes(task) >> 30} "
+                f"GiB, over the limit of {MAX_BYTES >> 30}. Set data.capacity to at most "
+                f"{largest_capacity(task)}."
             )
         counts = category_counts(task.features)
-        cells = math.prod(counts.tolist())
-        countable = cells * task.n_actions <= _MOST_VISIT_COUNTS
         self.images = tuple(np.zeros((capacity, *x.shape), np.uint8) for x in reader.images)
         self.ring = Ring(
             frames=np.zeros(capacity, FRAME),
             values=np.zeros((capacity, len(counts)), np.float32),
             masks=np.zeros((capacity * task.masked, task.n_actions), bool),
-            visits=np.zeros((cells * countable, task.n_actions), np.int32),
+            cells=state_count(task),
             counts=counts,
             cursor=np.array([-1, 0], np.int64),
             incoming_values=reader.values,
@@ -57,11 +76,6 @@ class ReplayBuffer:
     @property
     def newest(self) -> int:
         return int(self.ring.cursor[NEWEST])
-
-    @property
-    def counts_visits(self) -> bool:
-        """Whether states are discrete and few enough for each to have its own cell."""
-        return len(self.ring.visits) > 0
 
     def append(self, action: int, reward: float, status: int) -> None:
         """Store what the reader last read, as the result of `action` in the newest state."""
@@ -89,6 +103,14 @@ class ReplayBuffer:
     def values(self, slots: np.ndarray) -> np.ndarray:
         """The feature values [n, features] of `slots`, without their images and masks."""
         return self.ring.values[slots]
+
+    def latest_values(self, most: int) -> np.ndarray:
+        """The feature values of the last `most` observations, oldest first."""
+        return self.values(np.arange(1 - min(most, len(self)), 1) + self.newest)
+
+    def rewards(self) -> np.ndarray:
+        """Of every transition, oldest first."""
+        return self._rewards[self.left_slots()].astype(float)
 
     def episode_numbers(self, slots: np.ndarray) -> np.ndarray:
         """A number for each of `slots` that the states of one episode share."""
@@ -124,11 +146,11 @@ class ReplayBuffer:
     def typical_reward(self, gamma: float) -> float:
         """A size that is proportional to the rewards, or zero if nothing has been rewarded."""
         frames, slots = self.ring.frames, self.left_slots()
-        rewards = frames["reward"][slots].astype(float)
+        rewards = self.rewards()
         if not rewards.any():
             # A frozen potential teaches a sparse task something before its first reward.
             potential = frames["potential"].astype(float)
-            arrival = potential[(slots + 1) % self.capacity]
+            arrival = potential[frames["successor"][slots]]
             rewards = shaped_reward(rewards, gamma, potential[slots], arrival, False)
         sizes = np.abs(rewards[rewards != 0])
         if not len(sizes):
@@ -139,8 +161,8 @@ class ReplayBuffer:
     def sample_slots(self, size: int, rng: np.random.Generator, *, distinct: bool) -> np.ndarray:
         """Up to `size` states that the agent has acted in. With `distinct`, none comes twice."""
         slots = self.left_slots()
-        if distinct and self.counts_visits:
-            latest = np.full(len(self.ring.visits), -1)
+        if distinct and self.ring.cells:
+            latest = np.full(self.ring.cells, -1)
             np.maximum.at(latest, self.ring.frames["cell"][slots], np.arange(len(slots)))
             slots = slots[latest[latest >= 0]]
         elif distinct:
@@ -154,10 +176,9 @@ class ReplayBuffer:
         ring, size = self.ring, len(self)
         return {
             "cursor": ring.cursor,
-            "visits": ring.visits,
             "values": ring.values[:size],
             "masks": ring.masks[:size],
-            **{name: ring.frames[name][:size] for name in ("action", "status", "reward", "cell")},
+            **{name: ring.frames[name][:size] for name in _STORED_FIELDS},
             **{f"image_{number}": x[:size] for number, x in enumerate(self.images)},
         }
 
@@ -169,6 +190,9 @@ class ReplayBuffer:
             )
         self.ring.frames[size : len(self)] = 0
         self.ring.cursor[:] = state["cursor"]
+        # Format version 1 had none of these.
+        unknown = {"curiosity": 0, "gap": np.inf}
+        state = {"successor": np.arange(1, size + 1) % self.capacity, **unknown, **state}
         for name, view in self.state_dict().items():
             view[:] = state[name]
         self.ring.frames["potential"][:size] = 0

@@ -1,13 +1,13 @@
 """The replay ring as kernels see it.
 
-Each slot holds one observation and the transition that leaves it, which arrives at the next slot.
+Each slot holds one observation and the transition that leaves it, which arrives at its successor.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl._utils.jit import kernel, subroutine
+from vrail_pl._utils.jit import kernel
 
 # One record a slot, so that sampling a transition touches one or two cache lines.
 FRAME = np.dtype(
@@ -16,7 +16,12 @@ FRAME = np.dtype(
         ("status", np.int16),
         ("reward", np.float32),  # as the environment gave it
         ("potential", np.float32),  # Φ of the observation
-        ("cell", np.int32),  # the observation's row in `visits`
+        ("cell", np.int32),  # the observation's number, where observations can be numbered
+        ("successor", np.int32),  # the slot that the transition arrives at
+        ("curiosity", np.float32),  # the reward for how little is known of the successor
+        # How much less the action was worth than the best, when the slot was last sampled.
+        ("gap", np.float32),
+        ("padding", np.int32),
     ]
 )
 # No transition leaves an OPEN slot: it is the newest, or its episode was cut short.
@@ -28,29 +33,23 @@ class Ring(NamedTuple):
     frames: np.ndarray  # FRAME [capacity]
     values: np.ndarray  # float32 [capacity, features]
     masks: np.ndarray  # bool [capacity, actions], or no rows
-    visits: np.ndarray  # int32 [cells, actions], or no rows
+    cells: int  # how many observations there can be, or zero for too many
     counts: np.ndarray  # int64 [features]: the number of labels
     cursor: np.ndarray  # int64: NEWEST, SIZE
     incoming_values: np.ndarray
     incoming_mask: np.ndarray
 
 
-@subroutine
-def following(ring: Ring, slot: int) -> int:
-    return slot + 1 if slot + 1 < len(ring.frames) else 0
-
-
 @kernel
 def append(ring: Ring, action: int, reward: float, status: int, potential: float) -> int:
     """Store the incoming observation. A negative action marks the start of an episode."""
-    frames, cursor, visits = ring.frames, ring.cursor, ring.visits
+    frames, cursor = ring.frames, ring.cursor
+    slot = cursor[NEWEST] + 1 if cursor[NEWEST] + 1 < len(frames) else 0
     if action >= 0:
         left = frames[cursor[NEWEST]]
-        left.action, left.reward, left.status = action, reward, LEFT
-        if len(visits):
-            visits[left.cell, action] += 1
+        left.action, left.reward, left.status, left.successor = action, reward, LEFT, slot
+        left.curiosity, left.gap = 0, np.inf
 
-    slot = following(ring, cursor[NEWEST])
     frame = frames[slot]
     cursor[NEWEST], cursor[SIZE] = slot, max(cursor[SIZE], slot + 1)
     frame.status, frame.potential = status, potential
@@ -59,8 +58,8 @@ def append(ring: Ring, action: int, reward: float, status: int, potential: float
     cell = 0
     for feature in range(len(incoming)):
         values[slot, feature] = incoming[feature]
-        if len(visits):
-            cell = (cell * counts[feature] + int(incoming[feature])) % len(visits)
+        if ring.cells:
+            cell = (cell * counts[feature] + int(incoming[feature])) % ring.cells
     frame.cell = cell
     masks, mask = ring.masks, ring.incoming_mask
     if len(masks):

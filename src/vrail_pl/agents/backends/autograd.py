@@ -1,8 +1,7 @@
-"""What the DQN agent asks of a back end, and the one that uses autograd."""
+"""The back end that serves any module, optimiser and device."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import NamedTuple, Protocol
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -10,47 +9,22 @@ from torch import nn
 
 from vrail_pl._utils.jit import handle
 from vrail_pl.agents import td_kernels
-from vrail_pl.agents.networks import Inputs
-from vrail_pl.agents.td_kernels import Learning
-from vrail_pl.replay.buffer import ReplayBuffer
-
-
-class Parts(NamedTuple):
-    inputs: Inputs
-    online: nn.Module
-    target: nn.Module
-    optimizer: torch.optim.Optimizer
-    max_grad_norm: float | None
-    buffer: ReplayBuffer
-    learning: Learning
-
-
-class Backend(Protocol):
-    parts: Parts
-
-    def holding_weights(self) -> AbstractContextManager[None]:
-        """Every other method is called inside this; the torch tensors are current outside it."""
-
-    def act(self, epsilon: float, /) -> int: ...
-
-    def learn(self, updates: int, /) -> None: ...
-
-    def move_target(self, tau: float) -> None: ...
-
-    def set_learning_rate(self, rate: float) -> None: ...
-
-    def rescale(self) -> None:
-        """Take up a change to the inputs' scaling."""
+from vrail_pl.agents.backends.protocol import Parts
+from vrail_pl.agents.networks import Dueling
+from vrail_pl.agents.output_layer import output_layer
+from vrail_pl.features.task import States
 
 
 class AutogradBackend:
-    """Serves any module, optimiser and device."""
-
     def __init__(self, parts: Parts) -> None:
         self.parts = parts
-        self._kernel_arguments = parts.buffer.handle, handle(parts.learning)
+        self._learning = handle(parts.learning)
+        self._networks = [x for x in (parts.online, parts.target, parts.average) if x is not None]
         # Dropout and batch normalisation must be on for the update alone.
         self._has_modes = any(not _ignores_mode(module) for module in parts.online.modules())
+        self._is_dueling = any(isinstance(module, Dueling) for module in parts.online.modules())
+        layers = [output_layer(network, parts.inputs) for network in self._networks]
+        self._output_layers = [layer for layer in layers if layer is not None]
 
     @contextmanager
     def holding_weights(self) -> Iterator[None]:
@@ -59,59 +33,69 @@ class AutogradBackend:
         yield
         self.parts.online.train()
 
-    def act(self, epsilon: float) -> int:
-        action = td_kernels.explore(*self._kernel_arguments, epsilon)
-        if action >= 0:
-            return action
-        parts = self.parts
+    def evaluate(self) -> None:
+        buffer = self.parts.buffer
         with torch.inference_mode():
-            q_values = parts.online(*parts.inputs(parts.buffer.reader.current()))
-        parts.learning.q_newest[:] = q_values.numpy(force=True)
-        return td_kernels.exploit(*self._kernel_arguments)
+            q_values = self.parts.online(*self._arguments(buffer.reader.current()))
+        self.parts.learning.q_newest[:] = q_values.numpy(force=True)
 
-    def learn(self, updates: int) -> None:
-        inputs, online, target, optimizer, max_grad_norm, buffer, learning = self.parts
-        rows = np.arange(len(learning.slots))
+    def learn(self, updates: int, target_rate: float, average_rate: float) -> None:
+        if updates and self.parts.learning.rule.normalises:
+            self._rescale(*td_kernels.normalise(self._learning))
         for _ in range(updates):
-            td_kernels.draw_batch(*self._kernel_arguments)
-            with torch.no_grad():
-                next_inputs = inputs(buffer.states(learning.next_slots))
-                learning.next_q_target[:] = target(*next_inputs).numpy(force=True)
-                if learning.double:
-                    learning.next_q_online[:] = online(*next_inputs).numpy(force=True)
-            if self._has_modes:
-                online.train()
-            q_values = online(*inputs(buffer.states(learning.slots)))
-            if self._has_modes:
-                online.eval()
-            learning.q_taken[:] = q_values.numpy(force=True)[rows, learning.actions]
-            td_kernels.backpropagate_loss(*self._kernel_arguments)
-            gradient = np.zeros_like(learning.next_q_target)
-            gradient[rows, learning.actions] = learning.q_gradient
-            q_values.backward(torch.from_numpy(gradient).to(q_values.device))
-            if max_grad_norm:
-                nn.utils.clip_grad_norm_(online.parameters(), max_grad_norm)
-            optimizer.step()
-            for group in optimizer.param_groups:
-                for parameter in group["params"]:
-                    parameter.grad = None
-
-    def move_target(self, tau: float) -> None:
-        online, target = self.parts.online, self.parts.target
-        with torch.no_grad():
-            for kept, source in zip(target.parameters(), online.parameters(), strict=True):
-                kept.lerp_(source, tau)
-            for statistic, current in zip(target.buffers(), online.buffers(), strict=True):
-                statistic.copy_(current)
+            self._update()
+        for follower, rate in (self.parts.target, target_rate), (self.parts.average, average_rate):
+            if follower is not None and rate:
+                self._move(follower, rate)
 
     def set_learning_rate(self, rate: float) -> None:
         for group in self.parts.optimizer.param_groups:
             group["lr"] = rate
 
-    def rescale(self) -> None:
-        pass
+    def _arguments(self, states: States) -> list[torch.Tensor]:
+        return self.parts.inputs(states, self.parts.online)
+
+    def _update(self) -> None:
+        _, online, target, _, optimizer, max_grad_norm, buffer, learning = self.parts
+        rows = np.arange(len(learning.slots))
+        td_kernels.draw_batch(buffer.handle, self._learning)
+        with torch.no_grad():
+            next_inputs = self._arguments(buffer.states(learning.next_slots))
+            learning.next_q_target[:] = target(*next_inputs).numpy(force=True)
+            if learning.rule.double:
+                learning.next_q_online[:] = online(*next_inputs).numpy(force=True)
+        if self._has_modes:
+            online.train()
+        q_values = online(*self._arguments(buffer.states(learning.slots)))
+        if self._has_modes:
+            online.eval()
+        learning.q_online[:] = q_values.numpy(force=True)
+        learning.q_taken[:] = learning.q_online[rows, learning.actions]
+        td_kernels.backpropagate_loss(buffer.handle, self._learning)
+        gradient = np.zeros_like(learning.next_q_target)
+        gradient[rows, learning.actions] = learning.q_gradient
+        q_values.backward(torch.from_numpy(gradient).to(q_values.device))
+        if max_grad_norm:
+            nn.utils.clip_grad_norm_(online.parameters(), max_grad_norm)
+        optimizer.step()
+        for group in optimizer.param_groups:
+            for parameter in group["params"]:
+                parameter.grad = None
+
+    @torch.no_grad()
+    def _rescale(self, factor: float, shift: float) -> None:
+        for layer in self._output_layers:
+            layer.weight.mul_(factor)
+            layer.bias.mul_(factor)[-1 if self._is_dueling else 0 :].add_(shift)
+
+    @torch.no_grad()
+    def _move(self, follower: nn.Module, rate: float) -> None:
+        online = self.parts.online
+        torch._foreach_lerp_(list(follower.parameters()), list(online.parameters()), rate)
+        for statistic, current in zip(follower.buffers(), online.buffers(), strict=True):
+            statistic.copy_(current)
 
 
 def _ignores_mode(module: nn.Module) -> bool:
     plain = (nn.Sequential, nn.Linear, nn.Conv2d, nn.Flatten, nn.ReLU, nn.Tanh, nn.LayerNorm)
-    return type(module) in plain or type(module).__module__ == Inputs.__module__
+    return type(module) in plain or type(module).__module__ == Dueling.__module__

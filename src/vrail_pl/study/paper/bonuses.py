@@ -62,8 +62,10 @@ class TanhBonusAgent(DQNAgent):
                 raise InputError(f"{name!r} should be one of {', '.join(choices)}.")
         if fading_episodes < 1:
             raise InputError("fading_episodes must be at least 1.")
-        if not all(feature.labels for feature in task.features):
+        if not all(feature.labels for feature in self.task.features):
             raise InputError("The tanh bonuses are for one-hot features, such as Taxi's.")
+        own = {"bonus": bonus, "alpha": alpha, "schedule": schedule}
+        self.hparams.update(own, fading_episodes=fading_episodes)
         self._make_bonus, self._schedule = BONUSES[bonus], SCHEDULES[schedule]
         self.alpha, self.fading_episodes = alpha, fading_episodes
         self._bonus_at: Callable[[bytes], float] = lambda _: 0.0

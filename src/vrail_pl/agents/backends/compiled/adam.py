@@ -1,15 +1,14 @@
-"""Moving the online and target parameters."""
+"""Moving the online parameters, and the copies that follow them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl._utils.jit import kernel, pointer, subroutine
+from vrail_pl._utils.jit import pointer, subroutine
 from vrail_pl.agents.backends.compiled.layout import (
     FIRST_MOMENT,
     GRADIENT,
     SECOND_MOMENT,
-    TARGET,
     Mlp,
 )
 from vrail_pl.agents.backends.compiled.simd import (
@@ -32,12 +31,13 @@ class Adam(NamedTuple):
     beta1: float
     beta2: float
     eps: float
+    weight_decay: float  # decoupled
     max_grad_norm: float  # zero for no clipping
 
 
 @subroutine
 def adam_step(mlp: Mlp, adam: Adam, step: int) -> None:
-    """Step number `step` of torch.optim.Adam, after torch.nn.utils.clip_grad_norm_."""
+    """Step number `step` of torch.optim.AdamW, after torch.nn.utils.clip_grad_norm_."""
     memory, size = pointer(mlp.memory), mlp.size
     clip = 1.0
     if adam.max_grad_norm:
@@ -52,6 +52,7 @@ def adam_step(mlp: Mlp, adam: Adam, step: int) -> None:
     eps, smallest = splat(adam.eps * correction), splat(_SMALLEST_MOMENT)
     beta1, weight1 = splat(adam.beta1), splat((1 - adam.beta1) * clip)
     beta2, weight2 = splat(adam.beta2), splat((1 - adam.beta2) * clip * clip)
+    kept = splat(1 - adam.learning_rate * adam.weight_decay)
     for offset in range(0, size, LANES):
         gradient = load(memory, GRADIENT * size + offset)
         first = beta1 * load(memory, FIRST_MOMENT * size + offset)
@@ -60,12 +61,14 @@ def adam_step(mlp: Mlp, adam: Adam, step: int) -> None:
         second = zero_below(multiply_add(weight2 * gradient, gradient, second), smallest)
         store(memory, FIRST_MOMENT * size + offset, first)
         store(memory, SECOND_MOMENT * size + offset, second)
-        store(memory, offset, load(memory, offset) - step_size * first / (sqrt(second) + eps))
+        change = step_size * first / (sqrt(second) + eps)
+        store(memory, offset, kept * load(memory, offset) - change)
 
 
-@kernel
-def move_target(mlp: Mlp, tau: float) -> None:
-    memory, size, moved, kept = pointer(mlp.memory), mlp.size, splat(tau), splat(1 - tau)
-    for offset in range(0, size, LANES):
-        target = kept * load(memory, TARGET * size + offset)
-        store(memory, TARGET * size + offset, multiply_add(moved, load(memory, offset), target))
+@subroutine
+def follow(mlp: Mlp, copy: int, rate: float) -> None:
+    """Move a copy of the parameters `rate` of the way to the online ones."""
+    memory, first, moved, kept = pointer(mlp.memory), copy * mlp.size, splat(rate), splat(1 - rate)
+    for offset in range(0, mlp.size, LANES):
+        old = kept * load(memory, first + offset)
+        store(memory, first + offset, multiply_add(moved, load(memory, offset), old))

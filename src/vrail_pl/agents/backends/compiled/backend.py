@@ -9,11 +9,11 @@ import torch
 from torch import nn
 
 from vrail_pl._utils.jit import bind, handle
-from vrail_pl.agents.backends.autograd import Parts
 from vrail_pl.agents.backends.compiled import adam, layout
 from vrail_pl.agents.backends.compiled import learning as kernels
 from vrail_pl.agents.backends.compiled.packing import PackedMlp, is_packable
-from vrail_pl.agents.networks import Inputs
+from vrail_pl.agents.backends.protocol import Parts
+from vrail_pl.agents.inputs import Inputs
 from vrail_pl.features.reading import Reader
 
 _MOST_CACHED_VALUES = 1 << 22
@@ -25,15 +25,15 @@ def can_compile(network: nn.Module, inputs: Inputs, optimizer: torch.optim.Optim
     return (
         is_packable(network)
         and not inputs.has_images
-        and type(optimizer) is torch.optim.Adam
-        and not (other_groups or group["weight_decay"] or group["amsgrad"] or group["maximize"])
+        and type(optimizer) in (torch.optim.Adam, torch.optim.AdamW)
+        and (group["decoupled_weight_decay"] or not group["weight_decay"])
+        and not (other_groups or group["amsgrad"] or group["maximize"])
         and len(group["params"]) == len(list(network.parameters()))
     )
 
 
 def compiled_policy(network: Any, inputs: Inputs, reader: Reader) -> Callable[[], int]:
     packed = PackedMlp(network, inputs, batch_size=1)
-    packed.set_scaling(inputs)
     packed.load(layout.ONLINE, network.parameters())
     slots, q_values = np.zeros(1, np.int64), np.zeros((1, len(reader.mask)), np.float32)
     policy = kernels.Policy(packed.handle, reader.values[None], reader.mask, slots, q_values)
@@ -46,9 +46,9 @@ class CompiledBackend:
         batch_size, n_actions = parts.learning.next_q_target.shape
         network: Any = parts.online
         self._packed = PackedMlp(network, parts.inputs, batch_size)
-        states = len(parts.buffer.ring.visits) or parts.buffer.capacity
+        states = parts.buffer.ring.cells or parts.buffer.capacity
         lines = 1 << (min(states, _MOST_CACHED_VALUES // n_actions) - 1).bit_length()
-        self._trainee = kernels.Trainee(
+        self._learner = kernels.Learner(
             ring=parts.buffer.handle,
             learning=handle(parts.learning),
             mlp=self._packed.handle,
@@ -60,11 +60,9 @@ class CompiledBackend:
             missed_rows=np.zeros(batch_size, np.int64),
             missed_q=np.zeros((batch_size, n_actions), np.float32),
         )
-        trainee = handle(self._trainee)
-        self.act, self.learn = (
-            bind(kernels.act, (trainee,), 0.0),
-            bind(kernels.learn, (trainee,), 0),
-        )
+        learner = handle(self._learner)
+        self.evaluate = bind(kernels.evaluate, (learner,))
+        self.learn = bind(kernels.learn, (learner,), 0, 0.0, 0.0)
 
     @contextmanager
     def holding_weights(self) -> Iterator[None]:
@@ -79,12 +77,13 @@ class CompiledBackend:
             layout.TARGET: list(self.parts.target.parameters()),
             **{copy: [state[name] for state in states] for copy, name in _MOMENTS.items()},
         }
+        if self.parts.average is not None:
+            tensors[layout.AVERAGE] = list(self.parts.average.parameters())
         for copy, group in tensors.items():
             self._packed.load(copy, group)
-        counters = self._trainee.counters
+        counters = self._learner.counters
         counters[kernels.ADAM_STEPS] = states[0]["step"]
         counters[kernels.TARGET_VERSION] += 1
-        self.rescale()
         self.set_learning_rate(self.parts.optimizer.param_groups[0]["lr"])
         yield
         for copy, group in tensors.items():
@@ -92,14 +91,7 @@ class CompiledBackend:
         for state in states:
             state["step"].fill_(counters[kernels.ADAM_STEPS])
 
-    def rescale(self) -> None:
-        self._packed.set_scaling(self.parts.inputs)
-
     def set_learning_rate(self, rate: float) -> None:
-        group = self.parts.optimizer.param_groups[0]
+        group, clipping = self.parts.optimizer.param_groups[0], self.parts.max_grad_norm or 0
         group["lr"] = rate
-        self._trainee.adam[:] = rate, *group["betas"], group["eps"], self.parts.max_grad_norm or 0
-
-    def move_target(self, tau: float) -> None:
-        adam.move_target(self._packed.handle, tau)
-        self._trainee.counters[kernels.TARGET_VERSION] += 1
+        self._learner.adam[:] = rate, *group["betas"], group["eps"], group["weight_decay"], clipping

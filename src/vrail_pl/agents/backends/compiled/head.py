@@ -92,6 +92,16 @@ def backward(mlp: Mlp, actions: np.ndarray, q_gradient: np.ndarray) -> None:
 
 
 @subroutine
+def rescale(mlp: Mlp, copy: int, factor: float, shift: float) -> None:
+    """Multiply every action's output by `factor`, and add `shift`."""
+    memory, head, base = pointer(mlp.memory), mlp.layers[len(mlp.layers) - 1], copy * mlp.size
+    for offset in range(base + head.weights, base + head.bias + head.step, LANES):
+        store(memory, offset, load(memory, offset) * splat(factor))
+    for output in range(head.outputs - 1 if mlp.dueling else 0, head.outputs):
+        memory[base + head.bias + output] += shift
+
+
+@subroutine
 def _column_sum(memory: Any, first: int, rows: int, step: int) -> Any:
     total = splat(0)
     for row in range(rows):

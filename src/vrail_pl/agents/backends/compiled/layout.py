@@ -19,12 +19,15 @@ LAYER = np.dtype(
         ("bias", np.int64),
         ("source", np.int64),  # the activations that come in
         ("source_step", np.int64),
+        ("sums", np.int64),  # before the ReLU, where they are normalised
+        ("gains", np.int64),  # for each row of those: 1 / deviation, and the mean
+        ("used", np.int64),  # a row that is 1 for each output and 0 in the padding
         ("activations", np.int64),
         ("deltas", np.int64),  # the gradients of the activations
     ]
 )
 # The copies of the parameters, in order, at the start of the memory.
-ONLINE, TARGET, GRADIENT, FIRST_MOMENT, SECOND_MOMENT = constants(5)
+ONLINE, TARGET, AVERAGE, GRADIENT, FIRST_MOMENT, SECOND_MOMENT = constants(6)
 
 
 class Mlp(NamedTuple):
@@ -37,9 +40,10 @@ class Mlp(NamedTuple):
     head: int  # where the last layer's transposed weights are
     head_gradient: int  # and their gradient
     head_step: int  # between rows of those two
+    normalised: bool  # the hidden layers are
     dueling: bool  # the last output is the state's value
     continuous: np.ndarray  # int64: the positions of the continuous features
-    center: np.ndarray  # float32, for each of them
+    center: np.ndarray  # float32 [features]
     scale: np.ndarray
     categorical: np.ndarray  # int64: the positions of the others
     first_rows: np.ndarray  # int64, for each of them: its first row of weights

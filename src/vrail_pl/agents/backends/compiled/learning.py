@@ -1,28 +1,27 @@
-"""Whole steps of acting and learning, one call each."""
+"""A step's updates, or a state's values,, one call each."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from vrail_pl._utils.jit import kernel, pointer, subroutine
+from vrail_pl.agents.acting_kernels import best_allowed
 from vrail_pl.agents.backends.compiled import head
-from vrail_pl.agents.backends.compiled.adam import Adam, adam_step
-from vrail_pl.agents.backends.compiled.layout import ONLINE, TARGET, Mlp
+from vrail_pl.agents.backends.compiled.adam import Adam, adam_step, follow
+from vrail_pl.agents.backends.compiled.layout import AVERAGE, ONLINE, TARGET, Mlp
 from vrail_pl.agents.backends.compiled.mlp import backward, forward
 from vrail_pl.agents.td_kernels import (
     Learning,
     backpropagate_loss,
-    best_allowed,
     draw_batch,
-    exploit,
-    explore,
+    normalise,
 )
 from vrail_pl.replay.buffer_kernels import NEWEST, Ring
 
 ADAM_STEPS, TARGET_VERSION = range(2)
 
 
-class Trainee(NamedTuple):
+class Learner(NamedTuple):
     ring: Ring
     learning: Learning
     mlp: Mlp
@@ -51,13 +50,13 @@ def _q_values(mlp: Mlp, copy: int, values: np.ndarray, slots: np.ndarray, out: n
 
 
 @subroutine
-def _fill_next_q_target(trainee: Trainee) -> None:
-    ring, learning, mlp = trainee.ring, trainee.learning, trainee.mlp
-    frames, next_slots, by_cell = ring.frames, learning.next_slots, len(ring.visits) > 0
+def _fill_next_q_target(learner: Learner) -> None:
+    ring, learning, mlp = learner.ring, learner.learning, learner.mlp
+    frames, next_slots, by_cell = ring.frames, learning.next_slots, ring.cells > 0
     out, n_actions = pointer(learning.next_q_target), learning.next_q_target.shape[1]
-    cached, tags = pointer(trainee.cached_q), pointer(trainee.cached_tags)
-    missed_slots, missed_rows = pointer(trainee.missed_slots), pointer(trainee.missed_rows)
-    last_line, version = len(trainee.cached_tags) - 1, trainee.counters[TARGET_VERSION] << 32
+    cached, tags = pointer(learner.cached_q), pointer(learner.cached_tags)
+    missed_slots, missed_rows = pointer(learner.missed_slots), pointer(learner.missed_rows)
+    last_line, version = len(learner.cached_tags) - 1, learner.counters[TARGET_VERSION] << 32
     missed = 0
     for row in range(len(next_slots)):
         key = frames[next_slots[row]].cell if by_cell else next_slots[row]
@@ -67,8 +66,8 @@ def _fill_next_q_target(trainee: Trainee) -> None:
         for action in range(n_actions):
             out[row * n_actions + action] = cached[line * n_actions + action]
 
-    _q_values(mlp, TARGET, ring.values, trainee.missed_slots[:missed], trainee.missed_q[:missed])
-    fresh = pointer(trainee.missed_q)
+    _q_values(mlp, TARGET, ring.values, learner.missed_slots[:missed], learner.missed_q[:missed])
+    fresh = pointer(learner.missed_q)
     for number in range(missed):
         key = frames[missed_slots[number]].cell if by_cell else missed_slots[number]
         line = key & last_line
@@ -79,37 +78,44 @@ def _fill_next_q_target(trainee: Trainee) -> None:
 
 
 @kernel
-def learn(trainee: Trainee, updates: int) -> None:
+def learn(learner: Learner, updates: int, target_rate: float, average_rate: float) -> None:
     """Called after every step, even with no updates to make."""
-    ring, learning, mlp, counters = trainee.ring, trainee.learning, trainee.mlp, trainee.counters
-    if len(ring.visits) == 0:
+    ring, learning, mlp, counters = learner.ring, learner.learning, learner.mlp, learner.counters
+    rule, fields = learning.rule, learner.adam
+    if not ring.cells:
         # The newest slot held another observation a moment ago.
-        trainee.cached_tags[ring.cursor[NEWEST] & len(trainee.cached_tags) - 1] = -1
-    fields = trainee.adam
-    adam = Adam(fields[0], fields[1], fields[2], fields[3], fields[4])
+        learner.cached_tags[ring.cursor[NEWEST] & len(learner.cached_tags) - 1] = -1
+    if updates and rule.normalises:
+        factor, shift = normalise(learning)
+        for copy in ONLINE, TARGET, AVERAGE:
+            head.rescale(mlp, copy, factor, shift)
+        counters[TARGET_VERSION] += 1
+    adam = Adam(fields[0], fields[1], fields[2], fields[3], fields[4], fields[5])
     for _ in range(updates):
         draw_batch(ring, learning)
-        _fill_next_q_target(trainee)
-        if learning.double:
+        _fill_next_q_target(learner)
+        if rule.double:
             _q_values(mlp, ONLINE, ring.values, learning.next_slots, learning.next_q_online)
         forward(mlp, ONLINE, ring.values, learning.slots)
+        if rule.corrects_returns or rule.advantage_learning:
+            head.all_values(mlp, ONLINE, learning.q_online)
         head.taken_values(mlp, learning.actions, learning.q_taken)
         backpropagate_loss(ring, learning)
         head.backward(mlp, learning.actions, learning.q_gradient)
         backward(mlp, len(learning.slots))
         counters[ADAM_STEPS] += 1
         adam_step(mlp, adam, counters[ADAM_STEPS])
+    if target_rate:
+        follow(mlp, TARGET, target_rate)
+        counters[TARGET_VERSION] += 1
+    if average_rate:
+        follow(mlp, AVERAGE, average_rate)
 
 
 @kernel
-def act(trainee: Trainee, epsilon: float) -> int:
-    ring, learning = trainee.ring, trainee.learning
-    action = explore(ring, learning, epsilon)
-    if action >= 0:
-        return action
-    newest = ring.cursor[NEWEST : NEWEST + 1]
-    _q_values(trainee.mlp, ONLINE, ring.values, newest, learning.q_newest)
-    return exploit(ring, learning)
+def evaluate(learner: Learner) -> None:
+    newest = learner.ring.cursor[NEWEST : NEWEST + 1]
+    _q_values(learner.mlp, ONLINE, learner.ring.values, newest, learner.learning.q_newest)
 
 
 @kernel

@@ -5,6 +5,7 @@ import numpy as np
 from vrail_pl._utils.jit import pointer, subroutine
 from vrail_pl.agents.backends.compiled.layout import GRADIENT, Mlp
 from vrail_pl.agents.backends.compiled.matrices import GATE, PLAIN, RELU, clear, multiply, transpose
+from vrail_pl.agents.backends.compiled.normalisation import normalise, normalise_backward
 from vrail_pl.agents.backends.compiled.simd import LANES, load, store
 
 
@@ -18,14 +19,13 @@ def forward(mlp: Mlp, copy: int, values: np.ndarray, slots: np.ndarray) -> None:
     states, n_features = pointer(values), values.shape[1]
     first = layers[0]
     inputs, step, source, source_step = first.inputs, first.step, first.source, first.source_step
-    weights, bias, activations = base + first.weights, base + first.bias, first.activations
+    weights, bias, sums = base + first.weights, base + first.bias, first.sums
     for row in range(count):
         state = slots[row] * n_features
         for feature in range(inputs):
-            value = states[state + continuous[feature]]
-            memory[source + row * source_step + feature] = (value - center[feature]) / scale[
-                feature
-            ]
+            position = continuous[feature]
+            value = (states[state + position] - center[position]) / scale[position]
+            memory[source + row * source_step + feature] = value
         for feature in range(n_categorical):
             weight_row = first_rows[feature] + int(states[state + categorical[feature]])
             active_rows[row * n_categorical + feature] = weight_row * step
@@ -35,14 +35,16 @@ def forward(mlp: Mlp, copy: int, values: np.ndarray, slots: np.ndarray) -> None:
                 total = load(memory, bias + column)
                 for feature in range(row * n_categorical, (row + 1) * n_categorical):
                     total = total + load(memory, weights + active_rows[feature] + column)
-                store(memory, activations + row * step + column, total)
+                store(memory, sums + row * step + column, total)
 
     for number in range(len(layers) - 1):
         layer = layers[number]
-        out = layer.activations, layer.step
+        out, finish = (layer.sums, layer.step), PLAIN if mlp.normalised else RELU
         start = out if number == 0 and n_categorical else (base + layer.bias, 0)
         left, right = (layer.source, layer.source_step, 1), (base + layer.weights, layer.step)
-        multiply(memory, out, left, right, start, (count, layer.inputs, layer.outputs), RELU, out)
+        multiply(memory, out, left, right, start, (count, layer.inputs, layer.outputs), finish, out)
+        if mlp.normalised:
+            normalise(mlp, layer, count)
 
 
 @subroutine
@@ -52,6 +54,8 @@ def backward(mlp: Mlp, count: int) -> None:
     gradient, zeros = GRADIENT * mlp.size, (mlp.zeros, 0)
     for number in range(len(layers) - 2, -1, -1):
         layer = layers[number]
+        if mlp.normalised:
+            normalise_backward(mlp, layer, count)
         delta = layer.deltas, layer.step
         out = gradient + layer.weights, layer.step
         source = layer.source, 1, layer.source_step

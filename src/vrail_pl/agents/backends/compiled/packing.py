@@ -8,25 +8,33 @@ from torch import nn
 
 from vrail_pl._utils.jit import handle
 from vrail_pl.agents.backends.compiled.layout import LAYER, SECOND_MOMENT, Mlp
+from vrail_pl.agents.backends.compiled.normalisation import EPS
 from vrail_pl.agents.backends.compiled.simd import LANES
-from vrail_pl.agents.networks import Dueling, Inputs
+from vrail_pl.agents.inputs import Inputs
+from vrail_pl.agents.networks import Dueling
 from vrail_pl.features.feature import column_offsets
 
 _CACHE_LINE = 16  # float32s
 
 
 def is_packable(network: nn.Module) -> bool:
-    """Whether this is Linear, ReLU, ..., Linear in float32 on the CPU, with all of it trained."""
+    """Whether this is a ReLU MLP in float32 on the CPU, with all of it trained.
+
+    Every hidden layer may have a plain `LayerNorm` before its ReLU, or none may.
+    """
     if type(network) is not nn.Sequential:
         return False
     kinds = [type(module) for module in network]
     if kinds[-1:] == [Dueling]:
         kinds.pop()
-    parameters = list(network.parameters())
+    norms = [module for module in network if isinstance(module, nn.LayerNorm)]
+    block = [nn.Linear, nn.LayerNorm, nn.ReLU] if norms else [nn.Linear, nn.ReLU]
+    depth, parameters = len(kinds) // len(block), list(network.parameters())
     return (
-        kinds == [nn.Linear, nn.ReLU] * (len(kinds) // 2) + [nn.Linear]
-        and len(kinds) > 1
-        and len(parameters) == len(kinds) + 1
+        kinds == [*block * depth, nn.Linear]
+        and depth > 0
+        and all(norm.eps == EPS and not norm.elementwise_affine for norm in norms)
+        and len(parameters) == 2 * (depth + 1)
         and all(p.is_cpu and p.dtype == torch.float32 and p.requires_grad for p in parameters)
     )
 
@@ -42,6 +50,7 @@ class PackedMlp:
         is_one_hot = np.repeat(inputs.counts > 0, np.diff(offsets))
         self._input_order = np.argsort(is_one_hot, kind="stable")
 
+        normalised = isinstance(network[1], nn.LayerNorm)
         self._used = 0
         layers = np.zeros(len(linears), LAYER)
         for layer, linear in zip(layers, linears, strict=True):
@@ -59,6 +68,9 @@ class PackedMlp:
         for layer in layers:
             layer["source"], layer["source_step"] = source
             layer["activations"] = self._reserve(batch_size * layer["step"])
+            has_sums = self._reserve(batch_size * layer["step"]) if normalised else None
+            layer["sums"] = has_sums or layer["activations"]
+            layer["gains"], layer["used"] = map(self._reserve, (2 * batch_size, layer["step"]))
             layer["deltas"] = self._reserve(batch_size * layer["step"])
             source = layer["activations"], layer["step"]
         steps = layers["step"]
@@ -67,6 +79,8 @@ class PackedMlp:
         head, head_gradient = (self._reserve(steps[-1] * head_step) for _ in range(2))
         memory = torch.zeros(self._used, dtype=torch.float32).numpy()  # torch aligns to cache lines
         memory[one] = 1
+        for layer in layers:
+            memory[layer["used"] :][: layer["outputs"]] = 1
 
         self.mlp = Mlp(
             memory=memory,
@@ -78,20 +92,17 @@ class PackedMlp:
             head=head,
             head_gradient=head_gradient,
             head_step=head_step,
+            normalised=normalised,
             dueling=isinstance(network[-1], Dueling),
             continuous=continuous,
-            center=np.zeros(len(continuous), np.float32),
-            scale=np.ones(len(continuous), np.float32),
+            center=inputs.scaling.center,
+            scale=inputs.scaling.scale,
             categorical=categorical,
             first_rows=np.argsort(self._input_order)[offsets[categorical]],
             active_rows=np.zeros((batch_size, len(categorical)), np.int64),
         )
         self.handle = handle(self.mlp)
         self._views = [list(self._views_of(copy)) for copy in range(SECOND_MOMENT + 1)]
-
-    def set_scaling(self, inputs: Inputs) -> None:
-        self.mlp.center[:] = inputs.center.numpy()[self.mlp.continuous]
-        self.mlp.scale[:] = inputs.scale.numpy()[self.mlp.continuous]
 
     def load(self, copy: int, tensors: Iterable[torch.Tensor]) -> None:
         """Copy in one tensor for each of the network's parameters."""

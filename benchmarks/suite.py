@@ -1,0 +1,120 @@
+"""The tasks of the learning benchmark, and how a run on one of them is judged."""
+
+import math
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import numpy as np
+
+from vrail_pl import fit
+from vrail_pl.agents.protocol import greedy_policy
+from vrail_pl.callbacks.base import LoopCallback
+from vrail_pl.config.env import EnvSettings
+from vrail_pl.config.loading import read_layers
+from vrail_pl.envs.playing import Player
+from vrail_pl.training.evaluation import Evaluator
+
+OWN = f"{Path(__file__).with_name('tasks.py')}:"
+FIRST_EPISODE_SEED = 7_000_000_000  # No run draws a seed this large.
+PASSES = 3
+
+
+class Task(NamedTuple):
+    env: dict
+    goal: float
+    steps: int  # A run gets twice as many.
+    episodes: int | None = 20  # in a check; None computes the exact return
+    limit: int | None = None  # A check's episode ends here, with what it has earned.
+    hopeless: float = -math.inf  # A check fails early if three episodes or more average below this.
+    judged_kwargs: dict | None = None
+
+
+def doorkey(size):
+    return {"id": "vrail/DoorKey-v0", "kwargs": {"size": size}}
+
+
+TASKS = {
+    "cart_pole": Task({"id": "CartPole-v1"}, 475, 7000, hopeless=400),
+    "acrobot": Task({"id": "Acrobot-v1"}, -100, 5000, hopeless=-250),
+    "mountain_car": Task({"id": "MountainCar-v0"}, -110, 8000, hopeless=-160),
+    "taxi": Task({"id": "Taxi-v4", "masks": False}, 7.137, 12_000, None),
+    "sparse_taxi": Task({"id": "vrail/SparseTaxi-v0", "masks": False}, 19.6, 14_000, None),
+    "doorkey_8": Task(doorkey(8), 0.8, 7000, limit=60, hopeless=0.3),
+    "doorkey_16": Task(doorkey(16), 0.8, 20_000, limit=150, hopeless=0.3),
+    "workshop": Task({"id": f"{OWN}Workshop"}, 0.8, 20_000, limit=120, hopeless=0.3),
+    "deep_sea": Task({"id": f"{OWN}DeepSea"}, 0.9, 30_000, 1),
+    "shop": Task({"id": f"{OWN}Shop"}, 660, 12_000, hopeless=500),
+    "lunar_lander": Task({"id": "LunarLander-v3"}, 200, 60_000, 10, hopeless=130),
+    "knapsack": Task({"id": f"{OWN}Knapsack"}, 16.3, 8000, 30),
+    "battery": Task({"id": f"{OWN}Battery"}, 112, 10_000, hopeless=80),
+    "decoy": Task({"id": f"{OWN}Decoy"}, 0.9, 8000, 1),
+    "noisy_key": Task({"id": f"{OWN}NoisyKey"}, 0.8, 25_000, 20, None, 0.3, {"noise": 0}),
+    "heater": Task({"id": f"{OWN}Heater"}, 0.17, 10_000, 3, limit=1000),
+    "idle_car": Task({"id": f"{OWN}idle_mountain_car"}, -110, 12_000, hopeless=-160),
+    "idle_pole": Task({"id": f"{OWN}idle_cart_pole"}, 475, 12_000, hopeless=400),
+    "lottery_taxi": Task({"id": f"{OWN}lottery_taxi"}, 950, 12_000, 100, 30, 500),
+    "frozen_lake": Task({"id": "FrozenLake-v1"}, 0.7, 10_000, None),
+    "cliff_walking": Task({"id": "CliffWalking-v1"}, -15, 5000, None),
+}
+SILENT = {"wandb.mode": "disabled", "plots": 0, "trainer.enable_progress_bar": False}
+
+
+class Judge(LoopCallback):
+    """Plays the greedy policy in a copy of the environment that the run never sees."""
+
+    every_steps = 1000
+
+    def __init__(self, task, stops):
+        self.task, self.stops = task, stops
+        self.returns, self.solved_at, self.seconds, self.player = [], None, 0.0, None
+
+    def on_steps(self):
+        if self.solved_at is None:
+            started = time.process_time()
+            self.returns.append(self.judge(self.loop.agent))
+            self.seconds += time.process_time() - started
+            if len(self.returns) >= PASSES and min(self.returns[-PASSES:]) >= self.task.goal:
+                self.solved_at = (len(self.returns) - PASSES + 1) * self.every_steps
+                self.trainer.should_stop = self.stops
+
+    def judge(self, agent):
+        task = self.task
+        if self.player is None:
+            env = task.env | ({"kwargs": task.judged_kwargs} if task.judged_kwargs else {})
+            self.player = Player(EnvSettings.checked(env), task=agent.task)
+        player = self.player
+        if task.episodes is None:
+            return Evaluator(agent, player).exact_return()
+        policy, returns = greedy_policy(agent, player.reader), []
+        while len(returns) < task.episodes:
+            player.reset(FIRST_EPISODE_SEED + len(returns), task.limit)
+            while player.running:
+                player.step(policy())
+            returns.append(player.episode_return)
+            if len(returns) >= 3 and np.mean(returns) < task.hopeless:
+                break
+        return float(np.mean(returns))
+
+
+def trial(name, seed, settings, *, whole=False):
+    """One run. A `whole` one goes on after solving, and its handed-over policy is judged too."""
+    task = TASKS[name]
+    judge, started = Judge(task, stops=not whole), time.process_time()
+    unevaluated = {"evaluation": {"every_cycles": None, "final_episodes": 0}}
+    base = {"env": task.env, "steps": 2 * task.steps, "checkpoint_seconds": sys.maxsize}
+    with TemporaryDirectory() as out:
+        config = read_layers(SILENT, base, {} if whole else unevaluated, settings)
+        run = fit(config, seed=seed, out=out, callbacks=[judge])
+        steps = run.summary["env_steps"]
+    result = {
+        "solved_at": judge.solved_at,
+        "steps": steps,
+        "seconds": time.process_time() - started - judge.seconds,
+        "checks": judge.returns,
+        "handed_over": judge.judge(run.agent) if whole else None,
+    }
+    judge.player.close()
+    return result
