@@ -50,6 +50,15 @@ def test_it_fails_where_training_would(words, message, command):
     assert (status, message in said) == (2, True)
 
 
+def test_one_cell_stands_for_a_grid(command):
+    pytest.importorskip("minigrid")
+    found = facts(
+        command("check-env", "minigrid:MiniGrid-Empty-5x5-v0", "--potential.form=none")[1]
+    )
+    assert found["Grids"] == "image (7, 7, 3)"
+    assert found["Features"].count("image[") == 3
+
+
 def test_the_replay_is_sized_by_the_budget(command):
     words = f"{TOYS}:Wide", "--potential.form=none", "--data.capacity=1e8", "--steps=1000"
     assert command("check-env", *words)[0] == 0

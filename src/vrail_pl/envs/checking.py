@@ -14,7 +14,7 @@ from vrail_pl.features.task import Task
 
 _MOST_STEPS = 2000
 _MOST_SECONDS = 2.0
-_MOST_NAMES = 20
+_MOST_NAMES = 40
 
 
 def check_env(player: Player) -> dict[str, Any]:
@@ -29,15 +29,12 @@ def check_env(player: Player) -> dict[str, Any]:
     with player.frozen():
         repeats = all(a == b for a, (b, _) in zip(seen, _random_play(player), strict=False))
     env, task = player.env, player.task
-    described = (
-        f"{f.name} ({listing(f.labels, 6)})" if f.labels else f.name for f in task.features
-    )
     columns = sum(feature.width for feature in task.potential_features)
     unmasked = "not offered" if player.settings.masks else "turned off"
     return {
         "Observation space": str(env.observation_space)[:400],
         "Action space": f"{env.action_space}: {task.n_actions} actions",
-        "Features": f"{len(task.features)}: {listing(described, _MOST_NAMES)}",
+        "Features": _features(task),
         "Potential sees": f"{len(task.potential_names)} features in {columns} columns",
         "Images": listing(map(str, task.image_shapes)) or None,
         "Grids": listing(f"{name} {x.shape}" for name, x in task.grids.items()) or None,
@@ -50,6 +47,14 @@ def check_env(player: Player) -> dict[str, Any]:
     }
 
 
+def _features(task: Task) -> str:
+    """The first cell of a grid stands for the others."""
+    shown = [f for f in task.features if not f.cell or f.cell[:2] == (0, 0)]
+    described = (f"{f.name} ({listing(f.labels, 6)})" if f.labels else f.name for f in shown)
+    rest = ", and the same for every other cell" * (len(shown) < len(task.features))
+    return f"{len(task.features)}: {listing(described, _MOST_NAMES)}{rest}"
+
+
 def _normalization(task: Task) -> str | None:
     if task.normalized_by:
         return f"features are in the units of {task.normalized_by}, whose statistics the run keeps"
@@ -60,7 +65,7 @@ def _time_limit(player: Player) -> str:
     if player.own_time_limit:
         return f"{player.own_time_limit:,} steps"
     grows = ", which doubles each time" * (player.settings.cut_off_steps is None)
-    return f"none: episodes are cut off at {player.cut_off_steps:,} steps{grows}"
+    return f"none declared: a longer episode is cut off at {player.cut_off_steps:,} steps{grows}"
 
 
 def _random_play(player: Player) -> Iterator[tuple[Any, float]]:
