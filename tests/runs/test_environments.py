@@ -52,7 +52,7 @@ def test_every_kind_of_space_trains_and_reloads(observations, actions, tmp_path)
     assert np.array_equal(run.q_values(observation), trained.q_values(observation))
     assert np.isfinite(run.potential(observation))
     assert run.summary["greedy_return"]["mean"] == 5
-    has_convolutions = any("Conv2d" in type(x).__name__ for x in run.agent.online.modules())
+    has_convolutions = any("Conv2d" in type(x).__name__ for x in run.agent.policy_network.modules())
     assert has_convolutions == bool(run.task.images)
 
 
