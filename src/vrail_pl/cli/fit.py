@@ -6,6 +6,7 @@ import warnings
 from argparse import ArgumentParser, Namespace
 
 from vrail_pl._utils.importing import quick_imports
+from vrail_pl.cli._overrides import parse_value
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,8 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--steps", metavar="N", help="stop after this many environment steps")
     add("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     add("--potential", metavar="FILE", help="train under this frozen potential.json")
+    add("--init", metavar="RUN", help="start from this run's agent and settings")
     add("--resume", action="store_true", help="continue or extend the run in --out")
-    add("--trust-code", action="store_true", help="let a resumed run import the code that it names")
+    add("--trust-code", action="store_true", help="import the code that a stored run names")
     add(
         "--print_config", "--print-config", action="store_true", help="print every setting and exit"
     )
@@ -36,15 +38,16 @@ def run(arguments: Namespace) -> None:
     from vrail_pl.cli._failures import show_warning
     from vrail_pl.cli._results import print_results
     from vrail_pl.config.loading import dump_yaml, read_layers
-    from vrail_pl.config.yaml_text import parse_yaml
     from vrail_pl.runs.fit import plan, train_in_folder
 
     flags = {name: value for name, value in vars(arguments).items() if value is not None}
     settings = {
         **arguments.overrides,
-        **{name: flags[name] for name in ("env", "potential") if name in flags},
-        **{x: parse_yaml(flags[x], f"--{x}") for x in ("seed", "cycles", "steps") if x in flags},
+        **{name: flags[name] for name in ("env", "potential", "init") if name in flags},
+        **{x: parse_value(flags[x], f"--{x}") for x in ("seed", "cycles", "steps") if x in flags},
     }
+    if flags.get("potential") == "None":  # How a W&B sweep writes null.
+        settings["potential"] = {"file": None}
     out, resume = arguments.out, arguments.resume
     layers = read_layers(*arguments.config or ())
     config = plan(layers, settings, out=out, resume=resume, trust_code=arguments.trust_code)

@@ -73,6 +73,7 @@ class Config(Schema):
     seed: Annotated[Whole, Field(lt=2**32)] = 0
     cycles: Count | None = None
     steps: Annotated[Whole, Field(ge=1)] | None = None
+    init: str | None = None
     threads: Annotated[Count, Field(le=1024)] = 1
     checkpoint_seconds: Annotated[Number, Field(ge=0)] = 2.0
     plots: Whole = 4

@@ -1,8 +1,10 @@
 """Checkpoints on disk: atomic, versioned, and never able to run code."""
 
+import copy
+from collections import Counter
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import torch
 from pytorch_lightning.plugins.io import TorchCheckpointIO
@@ -24,15 +26,17 @@ def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
             raise error.__context__ or error from None
 
 
-def read_checkpoint(path: Path) -> Checkpoint:
+def read_checkpoint(path: Path, *, replay: bool = True) -> Checkpoint:
+    """A run's checkpoint of any format version, checked and migrated.
+
+    Args:
+        path: The file.
+        replay: False leaves the replay out, and takes no time or memory for it.
+    """
     if not path.is_file():
         raise InputError(f"There is no checkpoint {path}.")
     try:
-        with path.open("rb") as file:
-            if ZipFile(file).testzip():  # torch writes checksums, but never reads them.
-                raise BadZipFile
-            file.seek(0)
-            checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+        checkpoint = _load_whole(path) if replay else _load_without_replay(path)
     except PermissionError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # What torch raises depends on where the damage is.
@@ -46,6 +50,33 @@ def read_checkpoint(path: Path) -> Checkpoint:
         raise InputError(f"{path} comes from a Trainer of your own. Resume it with ckpt_path.")
     migrate(checkpoint)
     return checkpoint
+
+
+def _load_whole(path: Path) -> Any:
+    with path.open("rb") as file:
+        _check_sums(ZipFile(file))
+        file.seek(0)
+        return torch.load(file, map_location="cpu", weights_only=True)
+
+
+def _load_without_replay(path: Path) -> Any:
+    with ZipFile(path) as archive:
+        mapped = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        replay = mapped.get("ReplayDataModule", {}).pop("buffer", {})
+        # The archive numbers its tensors, so the replay's are known only by their sizes.
+        _check_sums(archive, skipped_sizes=Counter(x.nbytes for x in replay.values()))
+    return copy.deepcopy(mapped)  # A file that stays mapped cannot be replaced on Windows.
+
+
+def _check_sums(archive: ZipFile, skipped_sizes: Counter[int] | None = None) -> None:
+    """torch writes checksums, but never reads them. `ZipFile` does, at the end of each member."""
+    others = Counter(member.file_size for member in archive.infolist())
+    others.subtract(skipped_sizes or {})
+    for member in archive.infolist():
+        if others[member.file_size]:
+            with archive.open(member) as content:
+                while content.read(1 << 20):
+                    pass
 
 
 class RunCheckpointIO(TorchCheckpointIO):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from vrail_pl._utils.credentials import redacted_errors
 from vrail_pl._utils.errors import InputError, Interrupted
 from vrail_pl._utils.files import write_atomically
-from vrail_pl.config.loading import ConfigSource, read_layers, read_tree, resolve_config
+from vrail_pl.config.loading import ConfigSource, Tree, read_layers, read_tree, resolve_config
 from vrail_pl.config.settings import Config
 from vrail_pl.config.storing import read_stored, stored_yaml
 from vrail_pl.config.trust import require_trust
@@ -21,6 +21,8 @@ from vrail_pl.runs.signals import DeferredSignals
 
 if TYPE_CHECKING:
     from vrail_pl.runs.run import Run
+
+_INHERITED_GROUPS = "env", "features", "data", "agent", "potential", "loop"
 
 
 def fit(
@@ -38,7 +40,7 @@ def fit(
         config: A shipped config's name, a file or a mapping.
         out: The run folder. By default a new one under `runs/`.
         resume: Continue or extend the run in `out`.
-        trust_code: Let a resumed run import the code that it names.
+        trust_code: Let a resumed run, or the one that `init` names, import the code that it names.
         callbacks: Lightning callbacks.
         **settings: Laid over `config`, as in `fit("quad", seed=1, agent={"n_step": 3})` or
             `fit(env=make_my_env, potential="potential.json")`.
@@ -60,8 +62,10 @@ def plan(
 ) -> Config:
     """Every setting: the stored ones if the run is resumed, then `config`, then `settings`."""
     named = read_layers(config, settings)
+    if isinstance(named.get("init"), str | PathLike):
+        named["init"] = str(Path(named["init"]).expanduser().resolve())
     if not resume:
-        return resolve_config(named)
+        return _new_config(named, trust_code)
     if out is None:
         raise InputError("--resume needs --out, the folder of the run to continue.")
     if (Path(out) / names.CONFIG).exists():
@@ -69,9 +73,25 @@ def plan(
         require_trust(stored, named, trust_code)
         return resolve_config(stored, named)
     # A run that was killed before it wrote anything starts over from the same command.
-    if "env" not in named:
+    if not named.keys() & {"env", "init"}:
         raise InputError(f"There is no run to resume in {out}.")
-    return resolve_config(named)
+    return _new_config(named, trust_code)
+
+
+def _new_config(named: Tree, trust_code: bool) -> Config:
+    """With `init`, the settings that are not named are those of the run that it starts from."""
+    if not isinstance(named.get("init"), str):
+        return resolve_config(named)
+    if not (file := Path(named["init"], names.CONFIG)).is_file():
+        raise InputError(f"There is no run to start from in {named['init']}.")
+    stored = read_stored(file)
+    inherited = {group: stored[group] for group in _INHERITED_GROUPS}
+    if named.get("env", {}).get("id", stored["env"]["id"]) != stored["env"]["id"]:
+        inherited["env"] = {"masks": stored["env"]["masks"]}  # Its arguments were the old one's.
+    if named.get("potential", {}).keys() & {"form", "file"}:
+        del inherited["potential"]
+    require_trust(inherited, named, trust_code)
+    return resolve_config(inherited, named)
 
 
 @redacted_errors()

@@ -27,6 +27,7 @@ from vrail_pl.features.task import Task, observed_mask
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.collector import Episode
 from vrail_pl.replay.datamodule import states_to_fit, stored_episodes
+from vrail_pl.runs import batches
 from vrail_pl.runs import folder as names
 from vrail_pl.runs.checkpoints import Checkpoint, read_checkpoint
 from vrail_pl.runs.masks import RememberedMasks
@@ -92,23 +93,68 @@ class Run:
         self.agent = self.loop.agent
         self.function = references.resolve(self.config.features.function)
         self.reader = Reader(self.task, self.function)
-        self._is_masking = False
 
     def act(self, obs: Any, mask: Any = None) -> Any:
         """The greedy action, ready for `env.step`.
 
         A run trained with masks needs `mask`, unless the observation holds it or decides it.
         """
-        values = self.reader.read(obs)
+        return self._act(self.reader, self._policy, obs, mask)
+
+    def act_batch(self, observations: Any, masks: Any = None) -> Any:
+        """`act` for many observations. The actions are stacked as a vector environment takes them.
+
+        Args:
+            observations: A sequence of observations, or what a vector environment returns.
+            masks: One action mask for each.
+        """
+        if self.task.history > 1:
+            raise InputError("With features.history each row needs its own past: use run.predict.")
+        rows = batches.unstacked(observations, self.task)
+        pairs = zip(rows, _mask_for_each(rows, masks), strict=True)
+        return batches.stacked([self.act(obs, mask) for obs, mask in pairs])
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """The greedy actions and the next `state`, as a Stable-Baselines3 model gives them.
+
+        Args:
+            observation: One observation, or those of a vector environment.
+            state: What the last call returned. It holds each row's past under `features.history`.
+            episode_start: Which rows start an episode.
+            deterministic: The policy is greedy either way, as it has no distribution to sample.
+            action_masks: One for each observation.
+        """
+        is_batch = batches.is_stacked(observation, self.task)
+        rows = batches.unstacked(observation, self.task) if is_batch else [observation]
+        masks = _mask_for_each(rows, action_masks if is_batch else [action_masks])
+        if self.task.history == 1:
+            actions = [self.act(obs, mask) for obs, mask in zip(rows, masks, strict=True)]
+        else:
+            if state is None:
+                readers = [Reader(self.task, self.function) for _ in rows]
+                state = [(reader, greedy_policy(self.agent, reader)) for reader in readers]
+            for row in np.flatnonzero(episode_start):
+                state[row][0].forget()
+            each = zip(state, rows, masks, strict=True)
+            actions = [self._act(reader, policy, obs, mask) for (reader, policy), obs, mask in each]
+        return batches.stacked(actions) if is_batch else actions[0], state
+
+    def _act(self, reader: Reader, policy: Callable[[], int], obs: Any, mask: Any) -> Any:
+        values = reader.read(obs)
         if mask is None and self.task.masked:
             mask = observed_mask(obs)
             mask = self._remembered_masks(values) if mask is None else mask
-        if mask is not None or self._is_masking:
-            self.reader.read_mask(mask)
-            self._is_masking = mask is not None
-        action = self._policy()
-        if self.reader.history > 1:
-            self.reader.remember()
+        reader.read_mask(mask)
+        action = policy()
+        if reader.history > 1:
+            reader.remember()
         return self.task.actions.for_env(action)
 
     def reset(self) -> None:
@@ -119,6 +165,12 @@ class Run:
         """The unshaped value of each action, Q′ + Φ."""
         self.reader.read(obs)
         return self.agent.q_values(self.reader.current())[0]
+
+    def q_values_batch(self, observations: Any) -> np.ndarray:
+        """`q_values` [n, actions]. Under `features.history` the rows are one episode."""
+        states = self.reader.read_all(batches.unstacked(observations, self.task))
+        is_empty = not len(states.values)
+        return np.zeros((0, self.task.n_actions)) if is_empty else self.agent.q_values(states)
 
     def potential(self, obs: Any) -> float:
         """Φ, as exported in potential.json."""
@@ -174,14 +226,18 @@ class Run:
 
     @property
     def data_state(self) -> dict[str, Any]:
-        """The episodes and the replay. Only the last checkpoint has them."""
+        """The data module's state in the last checkpoint, less the replay."""
         return self._last_checkpoint["ReplayDataModule"]
 
     @cached_property
     def replay(self) -> ReplayBuffer:
         """The replay buffer as it was at the last checkpoint."""
-        buffer = ReplayBuffer(Reader(self.task, self.function), replay_capacity(self.config))
-        buffer.load_state_dict({name: x.numpy() for name, x in self.data_state["buffer"].items()})
+        last = read_checkpoint(self.folder / names.LAST)
+        stored = last["ReplayDataModule"]["buffer"]
+        # The run may have been extended since this moment was written.
+        extended = self.config.model_copy(update={"steps": max(1, last["env_steps"])})
+        buffer = ReplayBuffer(Reader(self.task, self.function), replay_capacity(extended))
+        buffer.load_state_dict({name: x.numpy() for name, x in stored.items()})
         return buffer
 
     def make_env(self, **env_kwargs: Any) -> gym.Env:
@@ -207,7 +263,8 @@ class Run:
     @cached_property
     def _last_checkpoint(self) -> Checkpoint:
         is_last = "ReplayDataModule" in self.checkpoint
-        return self.checkpoint if is_last else read_checkpoint(self.folder / names.LAST)
+        path = self.folder / names.LAST
+        return self.checkpoint if is_last else read_checkpoint(path, replay=False)
 
     @cached_property
     def _fitted_moment(self) -> Moment:
@@ -232,4 +289,12 @@ def _chosen_checkpoint(folder: Path, best: bool | None) -> Checkpoint:
         checkpoint = read_checkpoint(folder / names.BEST)
         if best or checkpoint["vrail"]["format_version"] > 1:
             return checkpoint
-    return read_checkpoint(folder / names.LAST)
+    return read_checkpoint(folder / names.LAST, replay=False)
+
+
+def _mask_for_each(observations: list[Any], masks: Any) -> Any:
+    if masks is None:
+        return [None] * len(observations)
+    if len(masks) != len(observations):
+        raise InputError(f"There are {len(masks)} masks for {len(observations)} observations.")
+    return masks

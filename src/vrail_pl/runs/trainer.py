@@ -30,6 +30,7 @@ from vrail_pl.config.storing import stored_yaml, to_shared
 from vrail_pl.envs.playing import Player
 from vrail_pl.features.task import Task
 from vrail_pl.runs import folder as names
+from vrail_pl.runs import warm_start
 from vrail_pl.runs.autosave import Autosave
 from vrail_pl.runs.checkpoints import RunCheckpointIO, read_checkpoint
 from vrail_pl.runs.modules import build_data, build_loop
@@ -64,9 +65,15 @@ def train(
         check_resumable(config, checkpoint, last)
     if player is None:
         player = open_player(config, Task.model_validate_json(header["task"]))
+    source = warm_start.open_source(config) if config.init and not checkpoint else None
+    if source:
+        player = warm_start.reading_like(source, config, player)
     with player, _own_process_state(config):
         data, given = build_data(config, player), header.get("agent_settings")
         loop = build_loop(config, data.task, _frozen_potential(config, checkpoint), given)
+        if source:
+            warm_start.start_from(source, config, loop, player)
+            source = None  # It may hold a replay.
 
         budget = Budget(config.cycles, config.step_cap)
         evaluation = GreedyEvaluation(**dict(config.evaluation))
