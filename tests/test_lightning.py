@@ -28,10 +28,13 @@ from vrail_pl.callbacks.budget import Budget
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(LeafSpec|ckpt_path|intended way)")
-needs_saved_agents = pytest.mark.skipif(
-    "settings" in DQNAgent.__init__.__annotations__, reason="The agent saves no hyperparameters."
-)
-SMALL = {"warmup_steps": 30, "batch_size": 16, "updates_per_step": 1, "hidden": [16]}
+SMALL = {
+    "warmup_steps": 30,
+    "batch_size": 16,
+    "updates_per_step": 1,
+    "hidden": [16],
+    "curiosity": 0,
+}
 
 
 @pytest.fixture(params=["pytorch_lightning", "lightning.pytorch"])
@@ -85,7 +88,6 @@ def test_validation_leaves_training_as_it_is(package):
     assert runs[0] == runs[1]
 
 
-@needs_saved_agents
 def test_an_agent_alone_trains_validates_and_loads(package):
     data = cartpole()
     agent, trainer = DQNAgent(data.task, **SMALL), trainer_of(package)
@@ -107,7 +109,6 @@ def test_the_estimator_and_our_callbacks_run_under_it(package):
 
 
 @pytest.mark.parametrize("potential", [None, {"form": "linear"}, Potential.flat(2.5, 0.99)])
-@needs_saved_agents
 def test_a_checkpoint_alone_rebuilds_the_loop(potential, package):
     data, trainer = cartpole(), trainer_of(package)
     loop = BiLevelLoop(SMALL | {"gamma": 0.9}, potential, window=7)
@@ -120,7 +121,6 @@ def test_a_checkpoint_alone_rebuilds_the_loop(potential, package):
     np.testing.assert_array_equal(loaded.agent.q_values(states), loop.agent.q_values(states))
 
 
-@needs_saved_agents
 def test_a_runs_checkpoints_rebuild_the_loop_but_import_nothing(home):
     run = quick_fit("run")
     states = run.reader.read_all([[0.0, 0.1, 0.0, 0.1]])
@@ -144,7 +144,6 @@ def test_loading_is_right_at_any_depth(package):
     np.testing.assert_array_equal(*values)
 
 
-@needs_saved_agents
 def test_a_stock_lightning_cli_trains_resumes_and_tests(package, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["train.py"])
     make_cli = import_module(f"{package.__name__}.cli").LightningCLI

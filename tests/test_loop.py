@@ -7,7 +7,7 @@ from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger
 from training import Corridor, corridor_values, modules, quiet_trainer, weights
 
-from vrail_pl import BiLevelLoop, InputError, Potential, PotentialEstimator, TabularAgent
+from vrail_pl import BiLevelLoop, Potential, PotentialEstimator, TabularAgent
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
 
 SHORT_CYCLES = {"rollouts_per_cycle": 2, "rollout_steps": 150}
@@ -87,15 +87,9 @@ def test_a_stock_checkpoint_resumes_bit_for_bit(tmp_path, saved_after, tabular):
     assert resumed.updates == loop.updates
 
 
-def test_the_tabular_agent_refuses_a_networks_settings():
-    data, _ = corridor_loop()
-    with pytest.raises(InputError, match="batch_size does not apply"):
-        TabularAgent(data.task, batch_size=8)
-
-
 def test_a_fit_made_before_any_reward_does_not_set_the_unit(tmp_path):
     data, agent = modules(lambda: Corridor(scale=0.0), data=SHORT_CYCLES, warmup_steps=500)
     loop = BiLevelLoop(agent, PotentialEstimator(data.task.features))
     quiet_trainer(tmp_path, max_epochs=3).fit(loop, datamodule=data)
-    assert loop.updates > 0
+    assert loop.estimator.fits == 3
     assert agent.unit == 0

@@ -108,6 +108,13 @@ def test_a_frozen_potential_moves_to_a_variant_and_stays_frozen(run, tmp_path):
     assert outcome(shaped.folder)["last.ckpt"] != outcome(plain.folder)["last.ckpt"]
 
 
+def test_the_tabular_agent_refuses_a_networks_settings(tmp_path):
+    with pytest.raises(
+        InputError, match="unexpected keyword argument '(batch_size|updates_per_step|warmup_steps)"
+    ):
+        quick_fit(tmp_path, TAXI, agent={"class_path": "vrail_pl:TabularAgent"}, steps=1)
+
+
 def test_a_potential_for_another_task_is_refused_with_the_names(run, tmp_path):
     with pytest.raises(InputError, match=r"row \(is 0, 1, 2, 3, 4 .*passenger \(missing\)"):
         quick_fit(tmp_path / "run", "FrozenLake-v1", potential=run.folder / "potential.json")

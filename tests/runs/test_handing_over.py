@@ -93,6 +93,12 @@ def test_evaluation_adds_at_most_half_of_the_steps(steps, length, tmp_path, monk
         assert greedy["cut_off"] == (greedy["mean"] < length)
 
 
+def test_cycles_lengthen_as_the_run_grows_unless_they_are_stated(tmp_path):
+    grown = scripted_fit(tmp_path / "grown", 22_000).summary["cycles"]
+    stated = scripted_fit(tmp_path / "stated", 22_000, data={"rollouts_per_cycle": 1}).summary
+    assert (grown, stated["cycles"]) == (38 + 2, 43)  # The last step ends the run before its refit.
+
+
 def test_a_long_run_spends_about_a_tenth_on_evaluation():
     assert allowance(200_000) / 200_000 == pytest.approx(0.1, abs=0.01)
 

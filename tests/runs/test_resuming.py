@@ -11,6 +11,7 @@ from running import QUICK, QUICK_FLAGS, files_in, kills, outcome, quick_fit
 
 from vrail_pl import InputError, Potential, fit
 from vrail_pl._utils.errors import Interrupted
+from vrail_pl.runs.checkpoints import read_checkpoint
 
 TAXI = {"id": "Taxi-v4", "max_episode_steps": 20}
 SETUPS = {
@@ -119,7 +120,7 @@ def test_a_signal_in_any_phase_loses_nothing(hook, call, numbers, undisturbed, t
     assert outcome(tmp_path) == outcome(undisturbed)
 
 
-def test_a_signal_in_mid_episode_stops_at_that_episodes_end(tmp_path):
+def test_a_signal_in_mid_episode_stops_at_that_step(tmp_path):
     class Ringing(toy_envs.Drifting):
         rings = True
 
@@ -131,7 +132,8 @@ def test_a_signal_in_mid_episode_stops_at_that_episodes_end(tmp_path):
 
     with pytest.raises(Interrupted):
         quick_fit(tmp_path / "parts", Ringing)
-    assert (tmp_path / "parts/episodes.csv").read_text().splitlines()[-1].startswith("11,77,")
+    # The checks before training took one step.
+    assert read_checkpoint(tmp_path / "parts/last.ckpt")["env_steps"] == 73
     Ringing.rings = False
     quick_fit(tmp_path / "parts", Ringing, resume=True)
     quick_fit(tmp_path / "whole", Ringing)

@@ -171,6 +171,7 @@ def test_a_resume_that_cannot_be_exact_says_so(steps, tmp_path):
         quick_fit(tmp_path / "seeded", Echo, steps=150, resume=True)
 
 
+@pytest.mark.filterwarnings("default::UserWarning")
 def test_the_command_says_so_in_one_line(command):
     words = "fit", f"--env={__file__}:DayByDay", "--out=run", "--resume", *QUICK_FLAGS
     command(*words, "--steps=100")

@@ -12,9 +12,13 @@ def quick_imports() -> Iterator[None]:
     if "pytorch_lightning" in sys.modules:
         yield
         return
+    # Our classes also descend from `lightning`'s where it imports, which a command has no use for.
+    is_hidden = sys.modules.setdefault("lightning", None) is None  # type: ignore[arg-type]
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
         gc.enable()
+        if is_hidden:
+            del sys.modules["lightning"]

@@ -1,17 +1,15 @@
 """What an agent needs to run under a `Trainer`, alone or inside the loop."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from vrail_pl._utils.clock import step_clock
 from vrail_pl._utils.errors import InputError
 from vrail_pl._utils.lightning import LightningModule
 from vrail_pl.agents import metrics
 from vrail_pl.agents.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator
-from vrail_pl.config.references import UNNAMED
 from vrail_pl.config.settings import LoopSettings
-from vrail_pl.features.task import Task
 from vrail_pl.replay.collector import Collector
 from vrail_pl.replay.datamodule import EvaluationBatch, Refit
 
@@ -20,22 +18,6 @@ _NEEDS_DATA = (
     "trainer.{}(model, datamodule=ReplayDataModule('CartPole-v1'))."
 )
 _WINDOW = LoopSettings().window
-
-
-def agent_hyperparameters(task: Task, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """An agent's keywords as plain values, from which its class makes it again.
-
-    Args:
-        task: Stored as a dict.
-        settings: The other keywords. Code among them is left to be passed again.
-    """
-
-    def plain(name: str, value: Any) -> Any:
-        if name == "network" and value is not None:
-            return f"{UNNAMED}:{name}"
-        return list(value) if isinstance(value, tuple) else value
-
-    return {"task": task.model_dump(mode="json")} | {k: plain(k, x) for k, x in settings.items()}
 
 
 class PlayingModule(LightningModule):
@@ -85,6 +67,9 @@ class PlayingModule(LightningModule):
 
     def test_step(self, batch: EvaluationBatch, batch_idx: int) -> None:
         self._log_results(batch, self._play(batch, "test", FIRST_HELD_OUT_EPISODE))
+
+    def configure_optimizers(self) -> Any:
+        return step_clock()
 
     def advance_global_step(self) -> None:
         """Step the first optimiser, which has no gradients. `ModelCheckpoint` waits for this."""

@@ -21,7 +21,7 @@ class Budget(LoopCallback):
         """The share of the budget that is used, from 0 to 1."""
         progress = self.data.progress
         cycles = progress.cycles + progress.rollouts_in_cycle / (
-            self.data.settings.rollouts_per_cycle + 1
+            self.data.rollouts_in_this_cycle + 1
         )
         shares = [
             used / cap for used, cap in [(cycles, self.cycles), (progress.steps, self.steps)] if cap

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from vrail_pl._utils.generators import borrowed_global_generators
+from vrail_pl.agents.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
-from vrail_pl.training.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator
 from vrail_pl.training.selection import MOST_SHARE
 
 _MOST_STEPS = 300

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from vrail_pl._utils.errors import InputError, did_you_mean, is_users_file, located
+from vrail_pl._utils.trust import IMPORTS_REFUSED
 
 # Stands for an object that was passed from Python and has no importable name.
 UNNAMED = "<python>"
@@ -76,6 +77,11 @@ def reference_to(target: Any) -> str:
 
 def import_module(name: str) -> ModuleType:
     """Import `file.py`, a dotted module, or `folder/dotted.module`."""
+    if IMPORTS_REFUSED.get():
+        raise InputError(
+            f"The checkpoint names code to import: {name}. Pass the object itself to "
+            "load_from_checkpoint."
+        )
     path = Path(name)
     try:
         if name.endswith(".py"):

@@ -20,7 +20,7 @@ class DataSettings(Schema):
     rollout_episodes: Count = 1
     rollout_steps: Count = 500
     split_episode_steps: Count | None = None
-    rollouts_per_cycle: Count = 1
+    rollouts_per_cycle: Count | None = None
     fit_states: Literal["distinct", "replayed"] = "distinct"
     fit_size: Count = 2048
     time_limits: Literal["bootstrap", "terminate"] = "bootstrap"

@@ -42,6 +42,7 @@ class Progress:
 
     steps: int = 0
     cycles: int = 0
+    cycle_first_step: int = 0
     rollouts_in_cycle: int = 0
     rollout_first_episode: int = 0
     rollout_first_step: int = 0
@@ -107,11 +108,6 @@ class Collector:
     def episode_steps(self) -> int:
         """The steps taken in the current episode, or 0 between episodes."""
         return len(self.progress.actions)
-
-    @property
-    def episode_first_step(self) -> int:
-        """The number of steps taken before the current episode."""
-        return self.progress.steps - self.episode_steps
 
     @property
     def between_rollouts(self) -> bool:
@@ -205,10 +201,11 @@ class Collector:
     def _split_step(self) -> int:
         """The step at which the rollout ends if the current episode has not."""
         settings, first_step = self.settings, self.progress.rollout_first_step
+        episode_first_step = self.progress.steps - self.episode_steps
         usual = _SPLIT_STEPS if self.can_pause_anywhere else _SPLIT_STEPS_OF_OTHER_AGENTS
         return max(
             first_step + settings.rollout_steps,
-            max(first_step, self.episode_first_step) + (settings.split_episode_steps or usual),
+            max(first_step, episode_first_step) + (settings.split_episode_steps or usual),
         )
 
     def _note_generators(self) -> None:
@@ -249,8 +246,7 @@ class Collector:
         actions = progress.actions or progress.finished_actions
         if not actions:
             return True
-        slots = buffer.newest - np.arange(min(len(actions) + 1, len(buffer)))[::-1]
-        stored = buffer.values(slots % buffer.capacity)
+        stored = buffer.latest_values(len(actions) + 1)
         forgotten = len(actions) + 1 - len(stored)  # The replay may be shorter than the episode.
 
         def is_as_stored() -> bool:

@@ -18,6 +18,7 @@ from vrail_pl.replay.collector import Collector, Episode, Progress
 
 _DEFAULT = DataSettings()
 _VALIDATION_EPISODES, _TEST_EPISODES, _TEST_STEPS = 20, 100, 20_000
+_CYCLES_SHARE_OF_RUN, _MOST_ROLLOUTS_IN_CYCLE = 1 / 25, 10
 _ACTION_LISTS = "actions", "finished_actions"
 
 
@@ -35,8 +36,9 @@ class Refit:
 
     def skip(self) -> None:
         """End the cycle."""
-        self._data.progress.cycles += 1
-        self._data.progress.rollouts_in_cycle = 0
+        progress = self._data.progress
+        progress.cycles += 1
+        progress.rollouts_in_cycle, progress.cycle_first_step = 0, progress.steps
 
 
 class EvaluationBatch:
@@ -58,7 +60,8 @@ class ReplayDataModule(LightningDataModule):
         rollout_episodes: The fewest episodes in a rollout, which is one batch.
         rollout_steps: The fewest steps in a rollout.
         split_episode_steps: A rollout also ends inside an episode that has run this long in it.
-        rollouts_per_cycle: The rollouts between two fits of the potential.
+        rollouts_per_cycle: The rollouts between two fits of the potential. By default one at
+            first, and up to ten as the run grows.
         fit_states: Whether a fit takes each state once, or as often as it was replayed.
         fit_size: The most states in a fit.
         time_limits: `terminate` treats a time limit as the end of the task.
@@ -81,7 +84,7 @@ class ReplayDataModule(LightningDataModule):
         rollout_episodes: int = _DEFAULT.rollout_episodes,
         rollout_steps: int = _DEFAULT.rollout_steps,
         split_episode_steps: int | None = _DEFAULT.split_episode_steps,
-        rollouts_per_cycle: int = _DEFAULT.rollouts_per_cycle,
+        rollouts_per_cycle: int | None = _DEFAULT.rollouts_per_cycle,
         fit_states: Literal["distinct", "replayed"] = _DEFAULT.fit_states,
         fit_size: int = _DEFAULT.fit_size,
         time_limits: Literal["bootstrap", "terminate"] = _DEFAULT.time_limits,
@@ -118,6 +121,13 @@ class ReplayDataModule(LightningDataModule):
         """The finished training episodes."""
         return self.collector.episodes
 
+    @property
+    def rollouts_in_this_cycle(self) -> int:
+        """A refit goes through the whole replay, so by default cycles lengthen as that fills."""
+        settings, steps = self.settings, self.progress.cycle_first_step
+        wanted = round(_CYCLES_SHARE_OF_RUN * steps / settings.rollout_steps)
+        return settings.rollouts_per_cycle or min(max(wanted, 1), _MOST_ROLLOUTS_IN_CYCLE)
+
     def close(self) -> None:
         """Close the environment."""
         self.player.close()
@@ -136,7 +146,7 @@ class ReplayDataModule(LightningDataModule):
         episodes, steps, trainer = self.validation_episodes, None, self.trainer
         if episodes is None and trainer and trainer.state.fn == "fit":
             cycles, settings = trainer.check_val_every_n_epoch or 1, self.settings
-            steps = 1 + cycles * settings.rollouts_per_cycle * settings.rollout_steps // 4
+            steps = 1 + cycles * self.rollouts_in_this_cycle * settings.rollout_steps // 4
         elif episodes is None:
             steps = _TEST_STEPS
         return _OneBatch(EvaluationBatch(self.collector, episodes or _VALIDATION_EPISODES, steps))
@@ -217,5 +227,5 @@ class _Cycle:
 
     def __iter__(self) -> Iterator[Collector | Refit]:
         data = self._data
-        remaining = data.settings.rollouts_per_cycle - data.progress.rollouts_in_cycle
+        remaining = data.rollouts_in_this_cycle - data.progress.rollouts_in_cycle
         return iter([*[data.collector] * remaining, Refit(data)])

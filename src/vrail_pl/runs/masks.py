@@ -28,16 +28,22 @@ class RememberedMasks:
             [self._masks[key] for key in keys], states.masks
         )
 
-    def __call__(self, values: np.ndarray) -> np.ndarray | None:
+    def known(self, values: np.ndarray) -> np.ndarray | None:
+        """The mask of the state with these feature values, if that is certain."""
         if self._constant is not None:
             return self._constant
+        return self._masks.get(values.tobytes()) if self._follows_state else None
+
+    def required(self, values: np.ndarray) -> np.ndarray | None:
+        """`known`, for acting: an error where masks varied, and a warning for a new state."""
+        if (mask := self.known(values)) is not None:
+            return mask
         if not self._follows_state:
             raise InputError(
                 f"The action mask varied in training, and obs does not tell it. {_PASS_IT}"
             )
-        if (mask := self._masks.get(values.tobytes())) is None:
-            warnings.warn(
-                f"This run was trained with masks, and knows none for this state. {_PASS_IT}",
-                stacklevel=3,
-            )
-        return mask
+        warnings.warn(
+            f"This run was trained with masks, and knows none for this state. {_PASS_IT}",
+            stacklevel=5,
+        )
+        return None

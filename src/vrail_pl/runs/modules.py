@@ -23,7 +23,9 @@ from vrail_pl.training.loop import BiLevelLoop
 
 def build_data(config: Config, player: Player) -> ReplayDataModule:
     """The data module, round the open environment."""
-    settings: dict[str, Any] = dict(config.data) | {"capacity": replay_capacity(config)}
+    settings: dict[str, Any] = dict(config.data) | {
+        "capacity": replay_capacity(config, player.task)
+    }
     return ReplayDataModule(player, seed=config.seed, features=config.features, **settings)
 
 
@@ -60,7 +62,8 @@ def _agent_settings(
     """Each setting that the agent takes by name, and each changed one, which it must accept."""
     takers = _keyword_takers(make_agent)
     if given is None:
-        names = settings.changed() | takers.keys()
+        # A default of None leaves the choice to the agent.
+        names = settings.changed() | {x for x in takers if getattr(settings, x, None) is not None}
     else:
         is_ours = {name: x.__module__.startswith("vrail_pl.") for name, x in takers.items()}
         names = {*given, *(name for name in settings.changed() if is_ours.get(name))}

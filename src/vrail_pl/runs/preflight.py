@@ -7,7 +7,7 @@ from vrail_pl._utils.generators import borrowed_global_generators
 from vrail_pl.config.settings import Config
 from vrail_pl.envs.playing import Player
 from vrail_pl.features.task import Task
-from vrail_pl.replay.buffer import ReplayBuffer
+from vrail_pl.replay.buffer import ReplayBuffer, largest_capacity
 from vrail_pl.runs.potentials import check_potential
 
 _LEAST_CAPACITY = 16
@@ -18,7 +18,7 @@ def open_checked(config: Config) -> Player:
     with ExitStack() as stack:
         player = stack.enter_context(open_player(config))
         check_potential(config, player.task)
-        ReplayBuffer(player.reader, replay_capacity(config))  # Its memory is taken as it fills.
+        ReplayBuffer(player.reader, replay_capacity(config, player.task))  # It may be refused.
         stack.pop_all()
     return player
 
@@ -35,9 +35,13 @@ def open_player(config: Config, task: Task | None = None, **env_kwargs: Any) -> 
         return Player(config.env, config.features, task=task, **env_kwargs)
 
 
-def replay_capacity(config: Config) -> int:
-    """`data.capacity`, or less if the budget could not fill that. No result depends on which."""
-    if config.step_cap is None:
+def replay_capacity(config: Config, task: Task) -> int:
+    """`data.capacity`, or less if the budget could not fill that."""
+    if (steps := config.step_cap) is None:
         return config.data.capacity
-    # At worst every episode has one step, and so two observations.
-    return min(config.data.capacity, 2 * config.step_cap + _LEAST_CAPACITY)
+    # At worst every episode has one step, and so two observations. Few tasks come near that.
+    capacity, largest = (
+        min(config.data.capacity, 2 * steps + _LEAST_CAPACITY),
+        largest_capacity(task),
+    )
+    return min(capacity, largest) if steps < largest else capacity

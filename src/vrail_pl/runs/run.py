@@ -147,30 +147,46 @@ class Run:
         return batches.stacked(actions) if is_batch else actions[0], state
 
     def _act(self, reader: Reader, policy: Callable[[], int], obs: Any, mask: Any) -> Any:
-        values = reader.read(obs)
-        if mask is None and self.task.masked:
-            mask = observed_mask(obs)
-            mask = self._remembered_masks(values) if mask is None else mask
-        reader.read_mask(mask)
+        self._read(reader, obs, mask, needs_mask=True)
         action = policy()
         if reader.history > 1:
             reader.remember()
         return self.task.actions.for_env(action)
 
+    def _read(self, reader: Reader, obs: Any, mask: Any, *, needs_mask: bool) -> None:
+        values = reader.read(obs)
+        if mask is None and self.task.masked and (mask := observed_mask(obs)) is None:
+            masks = self._remembered_masks
+            mask = masks.required(values) if needs_mask else masks.known(values)
+        reader.read_mask(mask)
+
     def reset(self) -> None:
         """Forget the observations so far. With `features.history`, call it as an episode starts."""
         self.reader.forget()
 
-    def q_values(self, obs: Any) -> np.ndarray:
-        """The unshaped value of each action, Q′ + Φ."""
-        self.reader.read(obs)
+    def q_values(self, obs: Any, mask: Any = None) -> np.ndarray:
+        """The unshaped value of each action, Q′ + Φ. Those of masked actions mean nothing."""
+        self._read(self.reader, obs, mask, needs_mask=False)
         return self.agent.q_values(self.reader.current())[0]
 
-    def q_values_batch(self, observations: Any) -> np.ndarray:
-        """`q_values` [n, actions]. Under `features.history` the rows are one episode."""
-        states = self.reader.read_all(batches.unstacked(observations, self.task))
-        is_empty = not len(states.values)
-        return np.zeros((0, self.task.n_actions)) if is_empty else self.agent.q_values(states)
+    def q_values_batch(self, observations: Any, masks: Any = None) -> np.ndarray:
+        """`q_values` [n, actions]. Under `features.history` the rows are one episode.
+
+        Args:
+            observations: A sequence of observations, or what a vector environment returns.
+            masks: One action mask for each.
+        """
+        if not (rows := batches.unstacked(observations, self.task)):
+            return np.zeros((0, self.task.n_actions))
+        states = self.reader.read_all(rows)
+        if self.task.masked or masks is not None:
+            reader, allowed = Reader(self.task, self.function), []
+            for obs, mask in zip(rows, _mask_for_each(rows, masks), strict=True):
+                self._read(reader, obs, mask, needs_mask=False)
+                reader.remember()
+                allowed.append(reader.mask.copy())
+            states = states._replace(masks=np.array(allowed))
+        return self.agent.q_values(states)
 
     def potential(self, obs: Any) -> float:
         """Φ, as exported in potential.json."""
@@ -236,7 +252,9 @@ class Run:
         stored = last["ReplayDataModule"]["buffer"]
         # The run may have been extended since this moment was written.
         extended = self.config.model_copy(update={"steps": max(1, last["env_steps"])})
-        buffer = ReplayBuffer(Reader(self.task, self.function), replay_capacity(extended))
+        buffer = ReplayBuffer(
+            Reader(self.task, self.function), replay_capacity(extended, self.task)
+        )
         buffer.load_state_dict({name: x.numpy() for name, x in stored.items()})
         return buffer
 

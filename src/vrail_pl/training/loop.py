@@ -28,6 +28,7 @@ from vrail_pl.training import parts
 FORMAT_VERSION = 2
 
 _DEFAULT = LoopSettings()
+_NO_STATES = States(np.zeros((0, 0), np.float32))
 _METRICS_OF_VERSION_1 = "moving_average.", "crossings."
 
 
@@ -42,8 +43,8 @@ class RolloutReport(NamedTuple):
 class CycleReport(NamedTuple):
     """What the refit at the end of a cycle did."""
 
-    states: States
-    fit: dict[str, float]  # r2 and rmse, or nothing if the potential is not learned
+    states: States  # those that were fitted: none if the potential is not learned
+    fit: dict[str, float]  # r2 and rmse, or nothing
     # The linear or quadratic fit itself. The potential that shapes the rewards trails behind it.
     fitted: Potential | None = None
 
@@ -155,10 +156,11 @@ class BiLevelLoop(PlayingModule):
                 callback.on_pause()
 
     def _dl_stage(self, refit: Refit) -> CycleReport:
+        if self.estimator is None:
+            refit.skip()
+            return CycleReport(_NO_STATES, {})
         with self.stopwatch.running():
             states = refit.take_states()
-            if self.estimator is None:
-                return CycleReport(states, {})
             fit = self._fit(self.estimator, states, self.settings.step)
             self.agent.set_potential(self.potential_function(), states)
         row = {f"fit/{name}": value for name, value in fit.items()}
