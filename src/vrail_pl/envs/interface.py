@@ -25,6 +25,7 @@ def is_instance(target: Any) -> bool:
 
 
 def require_single_env(env: Any) -> None:
+    """Refuse anything but a `gymnasium.Env`, saying what it seems to be."""
     if isinstance(env, gym.Env) and not isinstance(env, gym.vector.VectorEnv):
         return
     advice = _OLD_API if is_instance(env) else ""
@@ -49,6 +50,7 @@ def _reset_without_options(own: Callable[..., Any], *, options: Any = None, **re
 
 
 def reset(env: gym.Env, seed: int | None) -> tuple[Any, dict[str, Any]]:
+    """`env.reset`, refusing the old Gym interface."""
     try:
         result = env.reset(seed=seed)
     except TypeError as error:
@@ -91,6 +93,7 @@ def first_step(env: gym.Env, action: Any) -> dict[str, Any]:
 
 
 def checked_reward(reward: Any) -> float:
+    """The reward as a finite float."""
     try:
         number = float(reward)
     except (TypeError, ValueError):

@@ -126,6 +126,7 @@ def _make_base(settings: EnvSettings, kwargs: dict[str, Any]) -> Any:
 
 
 def time_limit(env: gym.Env) -> int | None:
+    """The shortest limit among the `TimeLimit` wrappers, or None if there is none."""
     limits = [x._max_episode_steps for x in layers(env) if isinstance(x, gym.wrappers.TimeLimit)]
     return min(limits, default=None)
 

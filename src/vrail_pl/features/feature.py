@@ -125,6 +125,7 @@ def path_name(path: ObservationPath, position: Sequence[int] = ()) -> str:
 
 
 def check_size(n_features: int, n_columns: int) -> None:
+    """Refuse an observation that is over the limits."""
     if n_features > MAX_FEATURES or n_columns > MAX_COLUMNS:
         raise InputError(
             f"The observation has {n_features:,} features in {n_columns:,} columns, over the limit "
@@ -134,6 +135,7 @@ def check_size(n_features: int, n_columns: int) -> None:
 
 
 def check_quadratic_size(features: Sequence[Feature]) -> None:
+    """Refuse features that are too wide for a quadratic potential."""
     columns = sum(feature.width for feature in features)
     if columns > MAX_QUADRATIC_COLUMNS:
         raise InputError(
@@ -144,6 +146,7 @@ def check_quadratic_size(features: Sequence[Feature]) -> None:
 
 
 def check_unique(features: Sequence[Feature]) -> None:
+    """Refuse features that share a name."""
     repeated = [name for name, n in Counter(f.name for f in features).items() if n > 1]
     if repeated:
         raise InputError(f"Feature names must differ, but these repeat: {listing(repeated)}.")
@@ -155,6 +158,7 @@ def column_offsets(features: Sequence[Feature]) -> np.ndarray:
 
 
 def column_names(features: Sequence[Feature]) -> list[str]:
+    """A name for each column of x, such as `passenger=R`."""
     return [name for feature in features for name in feature.column_names]
 
 
@@ -164,10 +168,12 @@ def category_counts(features: Sequence[Feature]) -> np.ndarray:
 
 
 def scaling_of(features: Sequence[Feature]) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's center, and each one's scale."""
     return np.array([f.center for f in features]), np.array([f.scale for f in features])
 
 
 def origins(features: Sequence[Feature]) -> np.ndarray:
+    """What to add to values to get the numbers that the environment gave."""
     return np.array([feature.origin for feature in features], float)
 
 
@@ -203,6 +209,7 @@ def measure_scaling(values: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray,
 
 
 def no_such_feature(names: Sequence[str], features: Sequence[Feature]) -> InputError:
+    """The error for `names` that are not among `features`."""
     known = listing(feature.name for feature in features)
     return InputError(f"There is no feature {listing(names)}. There are: {known}.")
 

@@ -19,6 +19,8 @@ _MOST_CODE_CHANNELS = 4  # Zeros and ones in more channels than this are flags.
 
 
 class Codes(NamedTuple):
+    """The `number` codes from `start` on that a cell may hold."""
+
     start: int
     number: int
     open_ended: bool  # The last code stands for all higher ones.
@@ -86,6 +88,7 @@ def _whole_numbers(example: Any) -> list[int]:
 def code_features(
     env: gym.Env, path: ObservationPath, space: gym.Space, codes: Codes
 ) -> list[Feature]:
+    """A category for each entry of a grid."""
     shape = space.shape or ()
     size = math.prod(shape)
     check_size(size, size * codes.number)

@@ -10,6 +10,7 @@ from vrail_pl.features.feature import Feature
 
 
 def past_name(name: str, lag: int | None) -> str:
+    """The name of a feature as it was `lag` steps ago, such as `angle[t-1]`."""
     return f"{name}[t-{lag}]" if lag else name
 
 
