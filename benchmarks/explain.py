@@ -1,212 +1,227 @@
 """Measure whether explanations are right, and what they cost.
 
-vrail-pl study quad linear --seeds 1000-1029 --out runs/taxi
-python benchmarks/explain.py taxi runs/taxi
+python benchmarks/explain.py tasks [--seeds 2000-2009] [--only CartPole Taxi] [--keep DIR]
+python benchmarks/explain.py ppo
 python benchmarks/explain.py planted
-vrail-pl study doorkey --seeds 1000-1029 --out runs/doorkey
-python benchmarks/explain.py doorkey runs/doorkey
-python benchmarks/explain.py cost runs/taxi/quad/seed_1000
-python benchmarks/explain.py reporting
+python benchmarks/explain.py wide
 """
 
 import argparse
-import shutil
 import tempfile
-from contextlib import closing
-from itertools import product
 from pathlib import Path
-from time import perf_counter, process_time
+from time import process_time
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
+import torch
 
-from vrail_pl import fit, load_run
-from vrail_pl.explain.anova import Decomposition
-from vrail_pl.explain.reference import visited_slots
-from vrail_pl.explain.refitting import fit_polynomial
-from vrail_pl.report.explanation import PAGE, write_explanation
-from vrail_pl.runs.explaining import explain_run
+from vrail_pl import explain_agent, explain_data, fit, load_run
+from vrail_pl._utils.averages import r_squared
+from vrail_pl.report.verdicts import share_of_the_way
 
-IN_TAXI = "passenger=in_taxi"
-SEEDS = range(1000, 1030)
 QUIET = {"plots": 0, "wandb": {"mode": "disabled"}, "trainer": {"enable_progress_bar": False}}
+TASKS = {
+    "CartPole": {"env": "CartPole-v1", "steps": 12_000},
+    "MountainCar": {"env": "MountainCar-v0", "steps": 15_000},
+    "Acrobot": {"env": "Acrobot-v1", "steps": 10_000},
+    "LunarLander": {"env": "LunarLander-v3", "steps": 70_000},
+    "Taxi": {"env": {"id": "Taxi-v4", "masks": False}, "steps": 25_000},
+    "DoorKey": {"config": "doorkey", "steps": 15_000},
+}
+PLANTED = {
+    "step": lambda x: 2.0 * (x > 0.3),
+    "hump": lambda x: 3 * np.exp(-2 * x**2),
+    "wave": lambda x: np.sin(3 * x),
+}
 
 
-class Planted(gym.Env):
-    """One step, whose best reward is a known function of uniform or standard normal features."""
+def planted_data(seed, idle=5, episodes=200, length=25):
+    """Episodes in which features drift and are correlated (0.6), and whose noise drifts too."""
+    rng, names = np.random.default_rng(seed), [*PLANTED, *(f"idle{n}" for n in range(idle))]
+    drift = rng.normal(size=(episodes, length, len(names) + 2))
+    for step in range(1, length):
+        drift[:, step] = 0.8 * drift[:, step - 1] + 0.6 * drift[:, step]
+    *own, shared, noise = drift.reshape(episodes * length, -1).T
+    states = {name: 0.4**0.5 * x + 0.6**0.5 * shared for name, x in zip(names, own, strict=True)}
+    values = sum(curve(states[name]) for name, curve in PLANTED.items()) + 0.5 * noise
+    return states, values, np.arange(episodes).repeat(length)
 
-    COLOUR, LIGHT, SIZE, BOTH = (3.0, -1.0, -2.0), (-1.5, 1.5), 2.0, 1.0
-    action_space = spaces.Discrete(2)
-    observation_space = spaces.Dict(
-        colour=spaces.Discrete(3),
-        light=spaces.Discrete(2),
-        size=spaces.Box(-np.inf, np.inf, ()),
-        switch=spaces.Discrete(2),
-        idle_category=spaces.Discrete(4),
-        idle_number=spaces.Box(-np.inf, np.inf, ()),
-    )
+
+def planted_scores(seed, **sizes):
+    """Each curve's RMS error over its range and its band's coverage, and the idle ones flagged."""
+    states, values, episodes = planted_data(seed, **sizes)
+    found, errors, covered = explain_data(states, values, episodes=episodes), [], []
+    for name, curve in PLANTED.items():
+        visited, (x, effect) = states[name], found.curve(name)
+        truth = curve(visited) - curve(visited).mean()
+        fitted, low, high = (np.interp(visited, x, y) for y in (effect, *found.band(name)))
+        errors.append(np.mean((fitted - truth) ** 2) ** 0.5 / np.ptp(truth))
+        covered.append(np.mean((low <= truth) & (truth <= high)))
+    flagged = {part for name, size in found.importances().items() if size for part in name.split()}
+    return errors, covered, np.mean([name in flagged for name in states if name not in PLANTED])
+
+
+def planted(seeds):
+    errors, covered, flagged = map(np.array, zip(*map(planted_scores, seeds), strict=True))
+    for name, error, coverage in zip(PLANTED, errors.T, covered.T, strict=True):
+        print(f"{name}: error {spread(error, '.1%')}; band covers {spread(coverage, '.0%')}")
+    print(f"All bands cover {covered.mean():.1%}. Idle features flagged: {flagged.mean():.1%}")
+
+
+def unseen_r2(run, found, episodes=10):
+    """On play that the explanation never saw: as many episodes with 0, 20% and 50% mistakes."""
+    rng, states = np.random.default_rng(0), []
+    with run.evaluator() as evaluator:
+        reader, chance = evaluator.reader, evaluator.random_policy()
+        greedy = run.agent.greedy(reader)
+        for number, rate in enumerate([0, 0.2, 0.5] * episodes):
+
+            def policy(rate=rate):
+                states.append(reader.values.copy())
+                return chance() if rng.random() < rate else greedy()
+
+            evaluator.episodes(1, first_episode=(1 << 40) + number, policy=policy)
+        values = np.array(states)
+        worth = run.agent.q_values(reader.current()._replace(values=values, masks=None)).max(axis=1)
+    return r_squared(found.potential().over(run.task.features)(values), worth)
+
+
+def timed(explain):
+    """The explanation, the CPU seconds that it and its page took, and the page's megabytes."""
+    start, found = process_time(), explain()
+    megabytes = len(found.html().encode()) / 1e6
+    return found, process_time() - start, megabytes
+
+
+def pole_peak(found):
+    x, effect = found.curve("pole_angle")
+    return x[effect.argmax()] if effect.any() else np.nan
+
+
+def measured(name, folder, seed):
+    if not (folder / "summary.json").exists():
+        fit(**TASKS[name], **QUIET, seed=seed, out=folder)
+    run = load_run(folder)
+    found, seconds, megabytes = timed(run.explanation)
+    row = {
+        "agent's return": found.scores["agent"].mean,
+        "held-out R²": found.r2,
+        "R² on other play": unseen_r2(run, found),
+        "share of the way": share_of_the_way(found.scores),
+        "with curves alone": share_of_the_way(found.scores, "curves"),
+        "CPU seconds": seconds,
+        "megabytes": megabytes,
+        "subgoals": len(found.subgoals),
+    }
+    subgoals = [subgoal.name for subgoal in found.subgoals]
+    if name == "CartPole":
+        row["pole angle's peak"] = pole_peak(found)
+    if name == "Taxi":
+        x, effect = found.curve("passenger")
+        top = next(iter(found.importances())), x[effect.argmax()], next(iter(run.effects()))
+        row["in_taxi is the top effect"] = top == ("passenger", "in_taxi", "passenger=in_taxi")
+        row["and the subgoal"] = subgoals == ["passenger → in_taxi"]
+    if name == "DoorKey":
+        row["key and door lead the subgoals"] = set(subgoals[:2]) == {
+            "has_key → 1",
+            "door_open → 1",
+        }
+    return row
+
+
+def tasks(seeds, only, keep):
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in only:
+            folder = Path(keep or scratch, name)
+            report(name, [measured(name, folder / f"seed_{seed}", seed) for seed in seeds])
+
+
+def ppo(seeds):
+    from stable_baselines3 import PPO
+
+    rows = []
+    for seed in seeds:
+        model = PPO("MlpPolicy", "CartPole-v1", seed=seed, device="cpu").learn(20_000)
+        found, seconds, _ = timed(lambda: explain_agent(model, "CartPole-v1"))  # noqa: B023
+        rows.append(
+            {
+                "agent's return": found.scores["agent"].mean,
+                "held-out R²": found.r2,
+                "share of the way": share_of_the_way(found.scores),
+                "pole angle's peak": pole_peak(found),
+                "CPU seconds": seconds,
+            }
+        )
+    report("PPO on CartPole", rows)
+
+
+class Wide(gym.Env):
+    """Ten steps through 500 random numbers. The reward is for matching the sign of the first."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (500,))
+    action_space = gym.spaces.Discrete(2)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        categories = self.np_random.integers([3, 2, 2, 4]).tolist()
-        numbers = self.np_random.normal(size=2).astype(np.float32)
-        self.state = dict(
-            zip(("colour", "light", "switch", "idle_category"), categories, strict=True)
-        )
-        self.state |= {"size": np.array(numbers[0]), "idle_number": np.array(numbers[1])}
+        self.steps, self.state = 0, self.np_random.standard_normal(500, np.float32)
         return self.state, {}
 
     def step(self, action):
-        state = self.state
-        value = (
-            self.COLOUR[state["colour"]] + self.LIGHT[state["light"]] + self.SIZE * state["size"]
+        reward = float((self.state[0] > 0) == action)
+        self.steps, self.state = self.steps + 1, self.np_random.standard_normal(500, np.float32)
+        return self.state, reward, self.steps == 10, False, {}
+
+
+def wide(seeds):
+    def agent(obs):
+        return np.sin(obs[1:41]).sum() + np.array([-obs[0], obs[0]])
+
+    rows = []
+    for seed in seeds:
+        states, values, episodes = planted_data(seed, idle=497)
+        data = timed(lambda: explain_data(states, values, episodes=episodes))  # noqa: B023
+        played = timed(lambda: explain_agent(agent, Wide, seed=seed))  # noqa: B023
+        flagged = [name for name, size in data[0].importances().items() if size and "idle" in name]
+        rows.append(
+            {
+                "logged: CPU seconds": data[1],
+                "logged: megabytes": data[2],
+                "logged: idle features flagged": len(flagged),
+                "played: CPU seconds": played[1],
+                "played: megabytes": played[2],
+                "played: share of the way": share_of_the_way(played[0].scores),
+            }
         )
-        value += self.BOTH if state["light"] == state["switch"] else -self.BOTH
-        noise = self.np_random.normal(scale=0.5)
-        return state, float(5 + value - action + noise), True, False, {}
-
-    @classmethod
-    def truth(cls):
-        return {
-            **{f"colour={n}": effect for n, effect in enumerate(cls.COLOUR)},
-            **{f"light={n}": effect for n, effect in enumerate(cls.LIGHT)},
-            "size": cls.SIZE,
-            **{
-                f"light={a} & switch={b}": cls.BOTH if a == b else -cls.BOTH
-                for a, b in product(range(2), repeat=2)
-            },
-        }
+    report("500 features", rows)
 
 
-def planted_errors(effects):
-    """The worst relative error of a planted effect, and the largest other as a share of the top."""
-    truth = Planted.truth()
-    planted = max(abs(effects[name] / value - 1) for name, value in truth.items())
-    others = max(abs(value) for name, value in effects.items() if name not in truth)
-    return planted, others / max(map(abs, effects.values()))
+def spread(numbers, style=".3g"):
+    low, middle, high = (f"{x:{style}}" for x in np.quantile(numbers, [0, 0.5, 1]))
+    return f"median {middle} ({low} to {high})"
 
 
-def fit_planted(out, seed, **settings):
-    return fit(env=Planted, out=out, seed=seed, **QUIET, **settings)
-
-
-def planted():
-    """Default settings, but for a short run in short cycles."""
-    errors = []
-    for seed in SEEDS:
-        with tempfile.TemporaryDirectory() as folder:
-            run = fit_planted(folder, seed, cycles=20, data={"rollouts_per_cycle": 1})
-            errors.append(planted_errors(run.effects()))
-    for name, values, limit in zip(
-        ("planted", "irrelevant"), np.transpose(errors), (0.1, 0.05), strict=True
-    ):
-        print(
-            f"{name}: within {limit:.0%} on {(values < limit).sum()} of {len(values)} seeds; "
-            f"median {np.median(values):.1%}, worst {values.max():.1%}"
-        )
-
-
-def exact_linear_effect(run):
-    """The effect of having the passenger, in the best linear fit to V* on the visited states."""
-    evaluator = run.evaluator()
-    with closing(evaluator.env):
-        optimal = evaluator.table.optimal_q(run.agent.gamma).max(axis=1)
-        by_state = dict(zip(map(tuple, evaluator.table_states.values), optimal, strict=True))
-    visited = run.replay.values(visited_slots(run.replay))
-    targets = np.array([by_state[tuple(state)] for state in visited])
-    best = fit_polynomial(run.task.features, "linear", visited, targets, ridge=1e-9)
-    return Decomposition(best, run.attribution.reference).effects().as_dict()[IN_TAXI]
-
-
-def runs_by_config(study):
-    for config in sorted(x for x in Path(study).iterdir() if any(x.glob("seed_*"))):
-        yield config.name, map(load_run, sorted(config.glob("seed_*")))
-
-
-def taxi(study):
-    for name, runs in runs_by_config(study):
-        rows, errors, total = [], [], 0
-        for run in runs:
-            total += 1
-            if not run.summary["converged"]:
-                continue
-            explanation = explain_run(run, story=False)
-            effects = explanation.effects
-            top = effects.ranked(~effects.is_pair)[0]
-            subgoals = [subgoal.name for subgoal in explanation.subgoals]
-            rows.append((effects.name(top) == IN_TAXI, subgoals[:1] == ["passenger → in_taxi"]))
-            if not effects.is_pair.any():
-                errors.append(effects.as_dict()[IN_TAXI] / exact_linear_effect(run) - 1)
-        top_effects, top_subgoals = np.sum(rows, axis=0)
-        print(
-            f"{name}: {len(rows)} of {total} converged; the passenger is the top effect on "
-            f"{top_effects} and the top subgoal on {top_subgoals}"
-        )
-        if errors:
-            print(
-                f"{name}: within 15% of the fit to V* on {(np.abs(errors) < 0.15).sum()}; errors "
-                f"from {min(errors):+.1%} to {max(errors):+.1%}"
-            )
-
-
-def doorkey(study):
-    for name, runs in runs_by_config(study):
-        rows = []
-        for run in runs:
-            explanation = explain_run(run, story=False)
-            effects, top = explanation.effects, {x.name for x in explanation.subgoals[:2]}
-            rows.append(
-                (
-                    run.summary["greedy_return"]["mean"] >= 0.8,
-                    top == {"has_key → 1", "door_open → 1"},
-                    effects.is_extrapolated[effects.columns.index("door_open=1")],
-                )
-            )
-        learned, right, marked = np.transpose(rows)
-        print(
-            f"{name}: key and door are the top two subgoals on {right.sum()} of {len(rows)} seeds, "
-            f"and on {(right & learned).sum()} of the {learned.sum()} that reach the goal 80% of "
-            f"the time; the door's main effect is marked as extrapolated on {marked.sum()}"
-        )
-
-
-def timed(name, work):
-    wall, cpu = perf_counter(), process_time()
-    work()
-    print(f"{name}: {perf_counter() - wall:.2f} s ({process_time() - cpu:.2f} s of CPU)")
-
-
-def cost(folder):
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = shutil.copytree(folder, Path(scratch, "run"))
-        timed("page", lambda: write_explanation(copy, "", {"": explain_run(load_run(copy))}))
-        print(f"page: {(copy / PAGE).stat().st_size / 1e6:.2f} MB")
-    run, observations = load_run(folder), np.random.default_rng(0).integers(500, size=100_000)
-    timed("100,000 states", lambda: run.explain_batch(observations))
-
-
-def reporting():
-    """All that the main job spends outside its two stages, in this process."""
-    bare = {"plots": 0, "wandb": {"mode": "disabled"}}
-    for name, settings in [
-        ("warming up", bare),
-        ("first run with W&B and plots", {}),
-        ("a later one", {}),
-        ("with neither", bare),
-    ]:
-        with tempfile.TemporaryDirectory() as folder:
-            start = perf_counter()
-            run = fit("quad", out=folder, trainer={"enable_progress_bar": False}, **settings)
-            print(f"{name}: {perf_counter() - start - run.summary['train_seconds']:.2f} s")
+def report(name, rows):
+    print(f"{name}, {len(rows)} seeds")
+    for key, first in rows[0].items():
+        column = np.array([row[key] for row in rows], float)  # What was not measured is NaN.
+        is_flag = isinstance(first, bool)
+        summary = f"{column.sum():.0f} of {len(rows)}" if is_flag else spread(column)
+        print(f"  {key}: {summary}   [{' '.join(f'{x:.3g}' for x in column)}]", flush=True)
 
 
 if __name__ == "__main__":
-    measures = {work.__name__: work for work in (taxi, planted, doorkey, cost, reporting)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("measure", choices=measures)
-    parser.add_argument("argument", nargs="*", help="a study or a run")
+    parser.add_argument("check", choices=["tasks", "ppo", "planted", "wide"])
+    parser.add_argument("--seeds", default="2000-2009", help="the first and the last")
+    parser.add_argument("--only", nargs="+", default=list(TASKS), choices=list(TASKS))
+    parser.add_argument("--keep", help="a folder for the runs, which are then trained only once")
     arguments = parser.parse_args()
-    measures[arguments.measure](*arguments.argument)
+    first_seed, last_seed = map(int, arguments.seeds.split("-"))
+    torch.set_num_threads(1)
+    chosen = range(first_seed, last_seed + 1)
+    if arguments.check == "tasks":
+        tasks(chosen, arguments.only, arguments.keep)
+    else:
+        {"ppo": ppo, "planted": planted, "wide": wide}[arguments.check](chosen)

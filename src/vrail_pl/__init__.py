@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from vrail_pl.estimators.estimator import PotentialEstimator as PotentialEstimator
     from vrail_pl.features.feature import Feature as Feature
     from vrail_pl.replay.datamodule import ReplayDataModule as ReplayDataModule
-    from vrail_pl.runs.fitting import fit as fit
+    from vrail_pl.report.explanation import Explanation as Explanation
+    from vrail_pl.runs.explaining.logged_data import explain_data as explain_data
+    from vrail_pl.runs.explaining.other_agents import explain_agent as explain_agent
+    from vrail_pl.runs.fit import fit as fit
     from vrail_pl.runs.run import load_run as load_run
     from vrail_pl.shaping.potential import Potential as Potential
     from vrail_pl.shaping.wrapper import ShapedReward as ShapedReward
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "BiLevelLoop": "training.loop",
     "DQNAgent": "agents.dqn",
+    "Explanation": "report.explanation",
     "Feature": "features.feature",
     "InputError": "_utils.errors",
     "Potential": "shaping.potential",
@@ -26,7 +30,9 @@ _HOMES = {
     "ReplayDataModule": "replay.datamodule",
     "ShapedReward": "shaping.wrapper",
     "TabularAgent": "agents.tabular",
-    "fit": "runs.fitting",
+    "explain_agent": "runs.explaining.other_agents",
+    "explain_data": "runs.explaining.logged_data",
+    "fit": "runs.fit",
     "load_run": "runs.run",
 }
 __all__ = list(_HOMES)

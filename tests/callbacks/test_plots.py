@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from explaining import taxi_run
@@ -15,24 +16,27 @@ def test_the_weights_are_drawn_four_times_and_the_rest_once():
     folder = taxi_run().folder
     assert stems(folder) == {
         *(f"weights-cycle-{cycle:04}" for cycle in (3, 6, 9)),
-        *("weights", "effects", "interactions", "effects_by_cycle", "learning_curve"),
+        *("weights", "effects", "curves", "interactions", "effects_by_cycle", "learning_curve"),
     }
     for path in (folder / "plots").iterdir():
         with Image.open(path) as image:
-            assert image.convert("L").getextrema() == (0, 255)
+            # Axes and text are grey, so colour is data. The middle leaves out a legend or scale.
+            pixels = np.array(image.convert("RGB"), int)[:, : image.width * 2 // 3]
+        assert (np.ptp(pixels, axis=2) > 40).sum() > 200, path.name
 
 
 @pytest.mark.parametrize(
     ("form", "times", "expected"),
     [
-        ("linear", 1, {"weights", "effects", "effects_by_cycle", "learning_curve"}),
-        ("none", 4, {"learning_curve"}),
+        ("linear", 1, {"weights", "effects", "curves", "effects_by_cycle", "learning_curve"}),
+        ("additive", 4, {"effects", "curves", "effects_by_cycle", "learning_curve"}),
+        ("none", 4, {"effects", "curves", "learning_curve"}),
         ("quadratic", 0, set()),
     ],
 )
 def test_only_what_the_run_has_is_drawn(form, times, expected, tmp_path, capsys):
     quick_fit(tmp_path, potential={"form": form}, plots=times)
-    assert stems(tmp_path) == expected
+    assert stems(tmp_path) - {"interactions"} == expected
     assert capsys.readouterr().err == ""
 
 
@@ -47,7 +51,7 @@ def test_a_fault_in_plotting_costs_one_line_and_not_the_run(tmp_path, capsys, mo
 def test_the_history_of_effects_survives_a_resume(tmp_path):
     quick_fit(tmp_path / "parts", cycles=2)
     parts, whole = (
-        quick_fit(tmp_path / name, cycles=4, resume=True).checkpoint["callbacks"]["EffectHistory"]
+        quick_fit(tmp_path / name, cycles=4, resume=True).callback_state("EffectHistory")
         for name in ("parts", "whole")
     )
     assert parts["cycles"] == [1, 2, 3, 4]

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from vrail_pl import Feature, InputError, Potential, PotentialEstimator
-from vrail_pl.estimators.additive import MOST_CURVES
 from vrail_pl.estimators.frozen import PotentialModule
+from vrail_pl.estimators.selection import MOST_FEATURES
 from vrail_pl.features.feature import Source
 
 FEATURES = (Feature(name="x"), Feature.categorical("door", "abc"), Feature(name="y"))
@@ -49,21 +49,29 @@ def test_the_module_the_kernel_the_terms_and_the_file_agree_beyond_the_knots_too
     assert potential.form == "additive"
 
 
+@pytest.mark.parametrize("form", ["auto", "additive"])
 @pytest.mark.parametrize("labels", [0, 2, 11])
-def test_of_many_features_it_keeps_a_few_and_among_them_those_that_matter(labels):
+def test_of_many_features_a_few_are_kept_and_among_them_those_that_matter(labels, form):
     rng = np.random.default_rng(0)
     values = rng.integers(labels, size=(1000, 600)) if labels else rng.normal(size=(1000, 600))
     features = [
         Feature.categorical(f"f{i}", range(labels)) if labels else f"f{i}" for i in range(600)
     ]
-    estimator = PotentialEstimator(features, form="additive")
-    assert estimator.fit(values, values[:, 599] - values[:, 300])["r2"] > 0.99
-    assert len(estimator.potential().terms) <= MOST_CURVES + estimator.settings.pairs
+    estimator = PotentialEstimator(features, form=form)
+    estimator.fit(values, values[:, 0], step=0.5)
+    assert estimator.fit(values, values[:, 599] - values[:, 300], step=0.5)["r2"] > 0.99
+    inputs = torch.tensor(values[:50], dtype=torch.float64)
+    used = sum(
+        not torch.equal(estimator(inputs), estimator(inputs.index_fill(1, torch.tensor(i), 1)))
+        for i in range(0, 600, 6)
+    )
+    assert 0 < used <= MOST_FEATURES
 
 
+@pytest.mark.parametrize("form", ["auto", "linear", "quadratic", "additive"])
 @pytest.mark.parametrize("n", [1, 2, 50])
-def test_states_that_are_all_the_same_give_a_constant(n):
-    estimator = PotentialEstimator(FEATURES, form="additive")
+def test_states_that_are_all_the_same_give_a_constant(n, form):
+    estimator = PotentialEstimator(FEATURES, form=form)
     estimator.fit(np.ones((n, 3)), np.full(n, 7.0), step=0.5)
     assert estimator.over(FEATURES)(states(3)) == pytest.approx(3.5)
 
@@ -84,7 +92,7 @@ def test_a_damaged_term_is_refused(estimator, key, value, message):
         Potential.from_json(json.dumps(content), "p.json")
 
 
-@pytest.mark.parametrize("form", ["additive", "linear", "quadratic"])
+@pytest.mark.parametrize("form", ["auto", "linear", "quadratic", "additive"])
 def test_a_potential_is_the_same_in_torch_and_in_a_task_with_another_origin(form):
     def features(origin):
         return *FEATURES[:2], Feature(name="y", source=Source(name="y", origin=origin))

@@ -13,7 +13,7 @@ from vrail_pl.config.potential import EstimatorSettings
 MIXED = (Feature.categorical("colour", "rgb"), Feature(name="height"), Feature(name="speed"))
 
 
-each_form = pytest.mark.parametrize("form", ["additive", "linear", "quadratic"])
+each_form = pytest.mark.parametrize("form", ["auto", "linear", "quadratic", "additive"])
 
 
 def fitted(features, values, targets, **settings):
@@ -39,7 +39,8 @@ def quadratic_truth(values):
 
 
 @pytest.mark.parametrize(
-    ("form", "truth"), [("linear", linear_truth), ("quadratic", quadratic_truth)]
+    ("form", "truth"),
+    [("auto", linear_truth), ("linear", linear_truth), ("quadratic", quadratic_truth)],
 )
 def test_ridge_recovers_a_function_of_its_form_from_unscaled_features(form, truth):
     estimator = PotentialEstimator(MIXED, form=form, ridge=1e-12)
@@ -61,7 +62,7 @@ def test_ridge_is_at_the_minimum_of_its_objective(form, n):
     x = (values - values.mean(axis=0)) / [f.scale for f in potential.features]
     errors = targets[:, 0] - estimator(values).detach().numpy()
     assert errors.sum() == pytest.approx(0, abs=1e-9)
-    np.testing.assert_allclose(errors @ x, 2 * potential.linear * x.var(axis=0), atol=1e-9)
+    np.testing.assert_allclose(errors @ x, 0.02 * potential.linear * x.var(axis=0), atol=1e-9)
     if form == "quadratic":
         np.testing.assert_allclose((x.T * errors) @ x, 2 * potential.quadratic, atol=1e-9)
 

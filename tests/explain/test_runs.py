@@ -8,14 +8,12 @@ import pytest
 import torch
 from explaining import AWKWARD_NAMES, taxi_run
 from gymnasium import spaces
-from running import QUICK_FLAGS, TESTS, TOYS, quick_fit
+from running import QUICK_FLAGS, TESTS, TOYS, files_in, quick_fit
 from toy_envs import Sampled
 
-from vrail_pl import InputError, TabularAgent, load_run
-from vrail_pl.config import references
-from vrail_pl.runs.explaining import explain_run
+from vrail_pl import InputError, Potential, TabularAgent, fit, load_run
 
-benchmark = references.import_module(str(TESTS.parent / "benchmarks" / "explain.py"))
+BRIEF = "--steps=2000"
 
 
 def rows_of(folder):
@@ -31,15 +29,13 @@ def assert_sums_to_potential(run, observation):
 
 
 def test_taxi_values_the_passenger():
-    explanation = explain_run(taxi_run())
-    assert explanation.doubts == []
+    found = taxi_run().explanation(steps=30_000)
+    assert found.learning.has_learned
     assert next(iter(taxi_run().effects())) == "passenger=in_taxi"
-    assert explanation.subgoals[0].name == "passenger → in_taxi"
-    assert explanation.states == 400
-    assert not explanation.effects.is_extrapolated.any()
-    assert min(explanation.quality) > 0.7
-    assert explanation.history.cycles == list(range(1, 13))
-    assert len(explanation.story.frames) == len(explanation.story.contributions)
+    assert next(iter(found.importances())) == "passenger"
+    assert [subgoal.name for subgoal in found.subgoals] == ["passenger → in_taxi"]
+    assert found.history[1].cycles == list(range(1, 13))
+    assert len(found.story.frames) == len(found.story.episode.values)
 
 
 def test_a_batch_equals_its_states_one_by_one():
@@ -49,62 +45,61 @@ def test_a_batch_equals_its_states_one_by_one():
         single = assert_sums_to_potential(run, state).contributions
         assert single == pytest.approx({name: shares[state] for name, shares in batch.items()})
     assert run.explain_batch([]).contributions["row"].shape == (0,)
-    with pytest.raises(InputError, match="inside their space"):
+    with pytest.raises(InputError, match="from 0 to 499"):
         run.explain_batch([3, 500])
 
 
-def test_planted_effects_are_recovered(tmp_path):
-    run = benchmark.fit_planted(tmp_path, 0, cycles=20, data={"rollouts_per_cycle": 1})
-    planted, irrelevant = benchmark.planted_errors(run.effects())
-    assert planted < 0.1
-    assert irrelevant < 0.05
-
-
-def test_the_command_writes_the_page_and_every_effect(command, home):
-    folder = shutil.copytree(taxi_run().folder, home / "run")
-    status, printed = command("explain", folder)
+def test_the_command_writes_the_page_and_the_table_and_leaves_the_run_alone(command, home):
+    folder = shutil.copytree(
+        taxi_run().folder, home / "run", ignore=shutil.ignore_patterns("plots", "wandb")
+    )
+    before = files_in(folder)
+    status, printed = command("explain", folder, "--steps=10000")
     assert status == 0
-    assert "passenger → in_taxi" in printed
-    assert {row["effect"]: float(row["value"]) for row in rows_of(folder)} == taxi_run().effects()
-    unvisited = {row["effect"] for row in rows_of(folder) if row["states"] == "0"}
-    assert unvisited == {f"passenger={stop} & destination={stop}" for stop in "RGYB"}
-    assert (folder / "explanation.html").stat().st_size < 6e6
+    assert "passenger (best when in_taxi)" in printed
+    found = load_run(folder).explanation(steps=10_000)
+    rows = {row["effect"]: float(row["value"]) for row in rows_of(folder)}
+    assert rows["passenger"] == found.importances()["passenger"]
+    assert rows["passenger=in_taxi"] == found.curve("passenger")[1][4]
+    found.save(folder)
+    assert files_in(folder).items() > before.items()
+    assert Potential.load(found.save(home / "other")[2]).form == "additive"
 
 
 def test_an_agent_that_has_not_learned_is_said_first_and_names_stay_text(command, home):
-    quick_fit(home / "run", features={"names": AWKWARD_NAMES})
-    status, printed = command("explain", "run")
+    quick_fit(home / "run", "MountainCar-v0", features={"names": AWKWARD_NAMES[1::2]})
+    status, printed = command("explain", "run", BRIEF)
     assert status == 0
-    assert printed.startswith("The agent has not learned")
+    assert printed.splitlines()[1].startswith("Did the agent learn? Not learned")
     assert "[/red]\\x1b[2J" in printed
     assert "\x1b" not in printed
     assert "'=SUM(A1)" in {row["effect"] for row in rows_of(home / "run")}
 
 
 def test_a_study_is_explained_config_by_config(command, home):
-    (home / "shaped.yaml").write_text("{env: CartPole-v1, potential: {form: linear}}")
-    (home / "plain.yaml").write_text("{env: CartPole-v1, potential: {form: none}}")
-    study = "study", "shaped.yaml", "plain.yaml", "--seeds=0-2", "--out=study", "--jobs=1"
-    assert command(*study, "--cycles=2", *QUICK_FLAGS)[0] == 0
-    (home / "study/shaped/seed_1/summary.json").unlink()
-    status, printed = command("explain", "study")
+    (home / "shaped.yaml").write_text("{env: MountainCar-v0}")
+    (home / "plain.yaml").write_text("{env: MountainCar-v0, potential: {form: none}}")
+    study = "study", "shaped.yaml", "plain.yaml", "--seeds=0-1", "--out=study", "--jobs=1"
+    assert command(*study, "--steps=600", *QUICK_FLAGS)[0] == 0
+    status, printed = command("explain", "study", BRIEF)
     assert status == 0
-    assert "plain is left out" in printed
-    assert "unfinished runs, left out: 1" in printed
-    seeds = [load_run(f"study/shaped/seed_{seed}").effects() for seed in (0, 2)]
-    for row in rows_of(home / "study"):
-        assert row["config"] == "shaped"
-        assert float(row["value"]) == pytest.approx(np.mean([x[row["effect"]] for x in seeds]))
-        assert float(row["low"]) < float(row["value"]) < float(row["high"])
+    assert printed.count("means over 2 of the 2 runs") == 2
+    mains = [row for row in rows_of(home / "study") if row["kind"] == "main"]
+    assert {row["config"] for row in mains} == {"shaped", "plain"}
+    assert all(float(row["low"]) < float(row["value"]) < float(row["high"]) for row in mains)
 
 
 @pytest.mark.parametrize("potential", [{"form": "none"}, {"form": "constant", "value": 3.0}])
-def test_a_flat_potential_has_a_baseline_and_nothing_else(potential, command, home):
-    run = quick_fit(home / "run", potential=potential)
+def test_a_flat_potential_has_no_parts_but_its_agent_is_explained(potential, tmp_path):
+    run = quick_fit(tmp_path, potential=potential)
     assert assert_sums_to_potential(run, np.zeros(4)).contributions == run.effects() == {}
-    status, printed = command("explain", "run")
-    assert status == 2
-    assert "nothing to explain" in printed
+    assert run.explanation(steps=2000).curves
+
+
+@pytest.mark.parametrize("folder", sorted(TESTS.glob("fixtures/version_1/*/last.ckpt")))
+def test_stored_runs_are_explained(folder):
+    found = load_run(folder.parent).explanation(steps=1000)
+    assert "Did the agent learn?" in found.html()
 
 
 @pytest.mark.parametrize(("folder", "cause"), [("missing", "no folder"), (".", "neither a run")])
@@ -120,7 +115,7 @@ def test_an_untrusted_environment_is_explained_without_being_imported(command, h
     (home / "own.py").write_text("raise SystemExit('imported')")
     status, printed = command("explain", "run")
     assert status == 0
-    assert "--trust-code" in printed
+    assert "nothing was played" in printed and "--trust-code" in printed
 
 
 class Cubic(torch.nn.Module):
@@ -133,7 +128,7 @@ class Cubic(torch.nn.Module):
 
 
 def images():
-    return Sampled(spaces.Box(0, 255, (8, 8, 1), np.uint8))
+    return Sampled(spaces.Box(0, 255, (32, 32, 1), np.uint8))
 
 
 @pytest.mark.parametrize(
@@ -141,29 +136,30 @@ def images():
     [
         ({"features": {"potential": ["pole_angle"]}}, ["pole_angle"]),
         ({"potential": {"form": Cubic}}, ["pole_angular_velocity", "(remainder)"]),
-        ({"env": images}, ["obs[6:8,6:8,0]"]),
+        ({"potential": {"form": "additive"}}, ["pole_angular_velocity"]),
+        ({"env": images}, ["obs[24:32,24:32,0]"]),
         ({"env": f"{TOYS}:Gates"}, ["obs"]),
         ({"env": f"{TOYS}:Matching", "potential": {"form": "linear"}}, ["obs"]),
     ],
 )
 def test_every_kind_of_run_is_explained(settings, names, tmp_path):
     run = quick_fit(tmp_path, **settings)
-    observation, _ = run.evaluator().env.reset(seed=0)
+    with run.evaluator() as evaluator:
+        observation, _ = evaluator.env.reset(seed=0)
     assert list(assert_sums_to_potential(run, observation).contributions)[-len(names) :] == names
-    story = explain_run(run).story
-    first = run.potential_function(story.episode.values[:1])[0]
-    assert story.contributions[0].sum() == pytest.approx(first)
+    assert run.effects()
+    found = run.explanation(steps=1000)
+    assert found.act(observation, np.ones(run.task.n_actions)) in evaluator.env.action_space
+    assert "One episode" in found.html()
 
 
 def test_a_tabular_agent_under_a_frozen_potential(tmp_path):
-    settings = {"cycles": 1, "plots": 0, "wandb": {"mode": "disabled"}}
     potential = taxi_run().folder / "potential.json"
-    agent = {"class_path": TabularAgent}
-    run = benchmark.fit(env="Taxi-v4", out=tmp_path, agent=agent, potential=potential, **settings)
-    explanation = explain_run(run, story=False)
-    assert "frozen" in explanation.notes[0]
-    assert explanation.effects.margins is None
+    settings = {"cycles": 1, "plots": 0, "wandb": {"mode": "disabled"}, "potential": potential}
+    run = fit(env="Taxi-v4", out=tmp_path, agent={"class_path": TabularAgent}, **settings)
     assert next(iter(run.effects())) == "passenger=in_taxi"
+    with pytest.raises(InputError, match="mask"):
+        run.explanation(steps=1000).act(328)
 
 
 def test_replayed_episodes_are_whole_after_the_replay_wraps(tmp_path):

@@ -1,15 +1,29 @@
-from itertools import product
-
 import numpy as np
 import pytest
-from explaining import AWKWARD_NAMES, categories, decomposed
+from explaining import AWKWARD_NAMES, categories, hump_and_pair
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from vrail_pl import Feature
+from vrail_pl import Feature, Potential, explain_data
 from vrail_pl.explain.history import History
 from vrail_pl.report import plots
 from vrail_pl.report.bars import MOST_BARS, bar_plot
 from vrail_pl.report.heatmap import MOST_COLUMNS, Heatmap, heatmap_plot
+
+
+def test_each_picture_holds_the_numbers_that_were_found():
+    found = explain_data(*hump_and_pair())
+    panels = {axes.get_xlabel(): axes for axes in plots.curves_plot(found).axes}
+    np.testing.assert_array_equal(panels["x"].lines[-1].get_data(), found.curve("x"))
+    assert [bar.get_height() for bar in panels["door"].patches] == found.curve("door")[1].tolist()
+    [bars] = plots.effects_plot(found).axes
+    drawn = {x.get_text(): bar.get_width() for x, bar in zip(bars.texts, bars.patches, strict=True)}
+    assert drawn == {name: size for name, size in found.importances().items() if size}
+    [surface] = plots.interactions_plot(found).axes[0].images
+    np.testing.assert_array_equal(surface.get_array(), found.pairs[0].term.table)
+    history = History([1, 2], [np.array([1.0, 0]), np.array([2.0, -5])])
+    [axes] = plots.history_plot(history, ["a", "b"]).axes
+    assert [line.get_ydata().tolist() for line in axes.lines[:2]] == [[0, -5], [1, 2]]
+    assert [text.get_text() for text in axes.get_legend().texts] == ["b", "a"]
 
 
 def test_the_largest_bars_are_drawn_beside_their_own_labels():
@@ -36,15 +50,15 @@ def test_a_large_heatmap_keeps_the_strongest_pair():
 
 @pytest.mark.parametrize("names", [AWKWARD_NAMES, ["a_long_path." * 9 + end for end in "abcd"]])
 def test_names_are_drawn_as_text_and_inside_the_picture(names):
-    features = tuple(Feature(name=name) for name in names)
-    found = decomposed(features, list(product(range(3), repeat=4)), range(4), np.ones((4, 4)))
-    effects, history = found.effects(), History([1], [found.main])
+    features, found = tuple(Feature(name=x) for x in names), explain_data(*hump_and_pair(names))
     for figure in (
-        plots.weights_plot(found.potential, "$weights"),
-        plots.effects_plot(effects),
-        plots.interactions_plot(effects),
-        plots.history_plot(history, effects),
+        plots.weights_plot(Potential(features, 0, np.ones(4), np.ones((4, 4))), "$weights"),
+        plots.effects_plot(found),
+        plots.curves_plot(found),
+        plots.interactions_plot(found),
+        plots.history_plot(History([1], [np.ones(4)]), names),
     ):
+        figure.draw_without_rendering()
         drawn = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer())  # Fails on a formula.
         assert figure.bbox_inches.contains(*drawn.min)
         assert figure.bbox_inches.contains(*drawn.max)

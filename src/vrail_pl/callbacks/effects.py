@@ -1,19 +1,44 @@
-"""Following the potential's main effects from cycle to cycle."""
+"""Following the potential's main effects from cycle to cycle, and the states to measure them on."""
 
 from typing import Any
 
 import numpy as np
 
+from vrail_pl.agents.protocol import Agent
 from vrail_pl.callbacks.optional import OptionalCallback, dispensable
-from vrail_pl.explain.anova import Decomposition
+from vrail_pl.explain.attribution import parts_of
+from vrail_pl.explain.evidence import Visits, affordable_states
 from vrail_pl.explain.history import History
-from vrail_pl.explain.reference import Reference
 from vrail_pl.features.feature import locate
+from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.training.loop import CycleReport
+
+_SPACING = 0.05  # between two entries, as a share of the cycles so far
+_CHUNK = 256
+
+
+def visited_slots(buffer: ReplayBuffer, most: int | None = None) -> np.ndarray:
+    """A slot for each distinct state that the agent acted in, or a fixed sample of very many."""
+    affordable = affordable_states(len(buffer.reader.task.features))
+    size = min(most or affordable, affordable)
+    return np.sort(buffer.sample_slots(size, np.random.default_rng(0), distinct=True))
+
+
+def replayed_visits(agent: Agent, buffer: ReplayBuffer, most: int | None = None) -> Visits:
+    """What the agent now makes of the states of `visited_slots`."""
+    slots = visited_slots(buffer, most)
+    chunks = map(buffer.states, np.array_split(slots, len(slots) // _CHUNK + 1))
+    scores = np.concatenate([states.allowed(agent.q_values(states)) for states in chunks])
+    worth = scores.max(axis=1).astype(float)
+    return Visits(buffer.values(slots), worth, scores, buffer.episode_numbers(slots))
 
 
 class EffectHistory(OptionalCallback):
-    """For a learned linear or quadratic potential, against the distinct states of each fit."""
+    """Records a learned potential's main effects, at first every cycle and later less often.
+
+    Attributes:
+        history: The cycles, and the effects at each, against the distinct states of its fit.
+    """
 
     job = "Recording effects"
 
@@ -22,13 +47,13 @@ class EffectHistory(OptionalCallback):
 
     @dispensable
     def on_cycle_end(self, report: CycleReport) -> None:
-        if (potential := report.fitted) and potential.terms is None:
+        cycle, latest = self.data.progress.cycles, max(self.history.cycles, default=0)
+        if (potential := report.fitted) and cycle - latest >= _SPACING * latest:
             values = report.states.values
             if self.data.settings.fit_states != "distinct":
                 values = np.unique(values, axis=0)
             own = values[:, locate(potential.features, self.data.task.features)]
-            decomposition = Decomposition(potential, Reference(potential.features, own))
-            self.history.add(self.data.progress.cycles, decomposition.shown_main)
+            self.history.add(cycle, parts_of(potential, own).main_effects())
 
     def state_dict(self) -> dict[str, Any]:
         return self.history.state_dict()

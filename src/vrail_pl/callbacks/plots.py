@@ -1,5 +1,7 @@
 """Drawing a run's pictures into a folder."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,28 +11,38 @@ from matplotlib.figure import Figure
 
 from vrail_pl._utils.files import write_atomically
 from vrail_pl.callbacks.budget import Budget
-from vrail_pl.callbacks.effects import EffectHistory
+from vrail_pl.callbacks.effects import EffectHistory, replayed_visits
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
 from vrail_pl.callbacks.optional import OptionalCallback, dispensable
-from vrail_pl.explain.attribution import Attribution
-from vrail_pl.explain.effects import Effects
-from vrail_pl.explain.reference import visited_slots
+from vrail_pl.explain.analysis import explain_values
+from vrail_pl.features.feature import column_names
 from vrail_pl.report import plots
 from vrail_pl.report.figures import png
+from vrail_pl.report.tables import EffectRow, effect_rows
 from vrail_pl.shaping.potential import Potential
 from vrail_pl.training.loop import CycleReport
 
+_STATES = 4000
 
-class Audience(Protocol):
+
+class PlotLogger(Protocol):
+    """Takes what is drawn to an experiment tracker."""
+
     def show_picture(self, name: str, path: Path) -> None: ...
 
-    def show_effects(self, effects: Effects) -> None: ...
+    def show_table(self, name: str, columns: Sequence[str], rows: Sequence[Any]) -> None: ...
 
 
 class Plots(OptionalCallback):
-    """Draws the weights about `times` times, the last at the end with every other picture.
+    """Draws a run's learning curve and what its agent values, when training ends.
 
-    Each is drawn once, and `audience` is handed the file.
+    Args:
+        folder: Where the pictures go.
+        budget: The run's, by which the earlier pictures are spaced.
+        times: How often a linear or quadratic potential's weights are drawn, the end included.
+        evaluation: Has the policy that the run hands over. Without it the last is drawn.
+        history: Has the effects by cycle.
+        logger: Is handed each picture, and the table of effects.
     """
 
     job = "Plotting"
@@ -43,10 +55,11 @@ class Plots(OptionalCallback):
         *,
         evaluation: GreedyEvaluation | None = None,
         history: EffectHistory | None = None,
-        audience: Audience | None = None,
+        logger: PlotLogger | None = None,
+        audience: PlotLogger | None = None,
     ) -> None:
         self.folder, self.budget, self.times = Path(folder), budget, times
-        self.evaluation, self.history, self.audience = evaluation, history, audience
+        self.evaluation, self.history, self.logger = evaluation, history, logger or audience
         self._drawn = 0
 
     def on_train_start(self, *_: Any) -> None:
@@ -65,37 +78,45 @@ class Plots(OptionalCallback):
             settings = self.loop.settings
             curve = plots.learning_curve(returns, settings.window, settings.thresholds)
             self._save("learning_curve", curve)
-        if self.loop.estimator or (self.loop.frozen and self.loop.frozen.features):
-            exported = self.evaluation and self.evaluation.exported_potential
-            potential = Potential.from_json(exported) if exported else self.loop.potential()
-            if potential:
-                cycle = potential.source.get("cycle", self.data.progress.cycles)
-                self._draw_weights(potential, cycle, "weights")
-            self._draw_effects(potential)
+        exported = self.evaluation and self.evaluation.exported_potential
+        if potential := Potential.from_json(exported) if exported else self.loop.potential():
+            cycle = potential.source.get("cycle", self.data.progress.cycles)
+            self._draw_weights(potential, cycle, "weights")
+        if self.history and self.history.history.cycles:
+            names = column_names(self.data.task.potential_features)
+            self._save("effects_by_cycle", plots.history_plot(self.history.history, names))
+        self._draw_values()
 
     def _due(self) -> int:
         return int(self.budget.spent * self.times + 1e-9)
 
     def _draw_weights(self, potential: Potential, cycle: int, stem: str) -> None:
-        title = f"Raw weights after cycle {cycle}" if self.loop.estimator else "Frozen raw weights"
-        self._save("weights", plots.weights_plot(potential, title), stem)
+        if len(potential.linear):
+            title = (
+                f"Raw weights after cycle {cycle}" if self.loop.estimator else "Frozen raw weights"
+            )
+            self._save("weights", plots.weights_plot(potential, title), stem)
 
-    def _draw_effects(self, potential: Potential | None) -> None:
-        task, buffer = self.data.task, self.data.buffer
-        function = potential.over(task.features) if potential else self.loop.potential_function()
-        visited = buffer.values(visited_slots(buffer))
-        effects = Attribution(function, task, visited).effects()
-        self._save("effects", plots.effects_plot(effects))
-        if effects.is_pair.any():
-            self._save("interactions", plots.interactions_plot(effects))
-        if self.history and self.history.history.cycles:
-            self._save("effects_by_cycle", plots.history_plot(self.history.history, effects))
-        if self.audience:
-            self.audience.show_effects(effects)
+    def _draw_values(self) -> None:
+        agent, evaluation = self.loop.agent, self.evaluation
+        with evaluation.holding_best() if evaluation and evaluation.best else nullcontext():
+            visits = replayed_visits(agent, self.data.buffer, _STATES)
+        found = explain_values("", self.data.task.features, visits, agent.gamma)
+        for name, plot, effects in [
+            ("effects", plots.effects_plot, found.curves or found.pairs),
+            ("curves", plots.curves_plot, found.curves),
+            ("interactions", plots.interactions_plot, found.pairs),
+        ]:
+            if effects and not found.has_failed:
+                self._save(name, plot(found))
+            else:  # One from before a resume would pass for this policy's.
+                (self.folder / f"{name}.png").unlink(missing_ok=True)
+        if self.logger and (rows := list(effect_rows(found))):
+            self.logger.show_table("effects_table", EffectRow._fields, rows)
 
     def _save(self, name: str, figure: Figure, stem: str | None = None) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         path = self.folder / f"{stem or name}.png"
         write_atomically(path, png(figure))
-        if self.audience:
-            self.audience.show_picture(name, path)
+        if self.logger:
+            self.logger.show_picture(name, path)

@@ -20,9 +20,7 @@ from vrail_pl.callbacks.wandb_video import film
 from vrail_pl.config.arguments import to_plain
 from vrail_pl.config.storing import without_folders
 from vrail_pl.config.wandb import WandbSettings
-from vrail_pl.explain.effects import Effects
 from vrail_pl.features.feature import column_names
-from vrail_pl.report.tables import EffectRow, effect_rows
 from vrail_pl.shaping.potential import Potential
 from vrail_pl.training.loop import CycleReport
 
@@ -145,11 +143,6 @@ class WandbLogging(OptionalCallback):
         """Log the first rows of a table as `name`."""
         cells = [list(row) for row in rows[:MOST_TABLE_ROWS]]
         self._log(lambda wandb: {name: wandb.Table(list(columns), cells)})
-
-    def show_effects(self, effects: Effects) -> None:
-        rows = effect_rows(effects, effects.ranked()[:MOST_TABLE_ROWS])
-        names = [name for name in EffectRow._fields if name not in ("low", "high")]
-        self.show_table("effects_table", names, [[getattr(x, n) for n in names] for x in rows])
 
     def on_train_end(self, *_: Any) -> None:
         self._log_results()

@@ -1,6 +1,6 @@
 """The settings of the potential and its estimator."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -8,11 +8,20 @@ from vrail_pl.config.fields import Code, Count, Number, Positive, Whole
 from vrail_pl.config.schema import Schema
 
 UNFITTED_FORMS = ("none", "constant")
-SOLVED_FORMS = ("additive", "linear", "quadratic")
+SOLVED_FORMS = ("auto", "linear", "quadratic", "additive")
+# A feature's own effect hardly extrapolates, so it needs little more than a tie-break.
+_MAIN_SHARE = 0.01
+
+
+class Penalties(NamedTuple):
+    """What a fit pays beside its summed squared errors."""
+
+    main: float  # for the variance of a feature's own effect
+    other: float  # for the square of a pair's weight, or of a curve's bend
 
 
 class EstimatorSettings(Schema):
-    form: Code = "quadratic"
+    form: Code = "auto"
     solver: Literal["ridge", "gradient"] | None = None
     ridge: Positive = 1e-3
     ridge_states: Count | None = 1000
@@ -41,13 +50,16 @@ class EstimatorSettings(Schema):
         unused = {"epochs", "learning_rate"} if is_ridge else {"ridge", "ridge_states"}
         return unused if self.form == "additive" else unused | {"knots", "pairs"}
 
-    def penalty(self, states: int) -> float:
-        """What a squared weight costs beside the summed squared errors of `states` states."""
-        return self.ridge * (self.ridge_states or states)
+    def penalties(self, states: int) -> Penalties:
+        """For a fit to this many states."""
+        if self.ridge_states is None:
+            return Penalties(self.ridge * states, self.ridge * states)
+        penalty = self.ridge * self.ridge_states
+        return Penalties(penalty * _MAIN_SHARE, penalty)
 
     @model_validator(mode="after")
     def _uses_its_settings(self) -> Self:
-        if self.form == "additive" and self.chosen_solver != "ridge":
+        if self.form in ("auto", "additive") and self.chosen_solver != "ridge":
             raise ValueError("The gradient solver needs form: linear or quadratic, or your own.")
         if unused := self.unused_settings & self.changed():
             is_solvers = self.form not in UNFITTED_FORMS and min(unused) not in ("knots", "pairs")

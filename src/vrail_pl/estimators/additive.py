@@ -1,23 +1,22 @@
 """The additive form: a curve for each number, a table for each category, and a few pairs."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from vrail_pl.estimators.design import MOST_CELLS, Block, Design, Sample
+from vrail_pl.config.potential import Penalties
+from vrail_pl.estimators.design import MOST_CELLS, Design, Sample
+from vrail_pl.estimators.selection import MOST_FEATURES, affordable, best_features
 from vrail_pl.features.feature import Feature, category_counts
 from vrail_pl.shaping.potential import Potential
 from vrail_pl.shaping.terms import Term
 
-# What a fit in the loop can afford: a few milliseconds for 2,000 states.
-MOST_CURVES = 24
 _MOST_PAIRED = 8
 _PAIR_KNOTS = 5
-_SCREENED_VALUES = 1 << 17
 _ROUNDING = 1e-9
 
 
@@ -35,13 +34,13 @@ class Additive(nn.Module):
         self.features, self.knots, self.pairs = tuple(features), knots, pairs
         self._counts = category_counts(features)
         # The tables end to end, and last the constant. The size is fixed, for optimisers' sake.
-        widest = np.sort(np.where(self._counts, self._counts, knots))[-MOST_CURVES:]
+        widest = np.sort(np.where(self._counts, self._counts, knots))[-MOST_FEATURES:]
         size = widest.sum() + MOST_CELLS * (pairs > 0) + 1
         self.weights = nn.Parameter(torch.zeros(size, dtype=torch.float64))
         # Until the first solve there are curves for standardised numbers, for a parent to train.
         self._layout: list[tuple[tuple[int, ...], tuple[np.ndarray, ...]]] = [
             ((position,), (np.arange(float(count)) if count else np.linspace(-3, 3, knots),))
-            for position, count in enumerate(self._counts[:MOST_CURVES])
+            for position, count in enumerate(self._counts[:MOST_FEATURES])
         ]
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
@@ -52,52 +51,41 @@ class Additive(nn.Module):
         return total
 
     def solve(
-        self, values: np.ndarray, targets: np.ndarray, penalty: float, step: float
+        self, values: np.ndarray, wanted: np.ndarray, penalties: Penalties
     ) -> tuple[Potential, np.ndarray]:
-        """Move `step` of the way to the best fit. Returns that fit, and its values [n].
+        """Fit curves, and then pairs to what they leave, to each column of `wanted` [n, outputs].
 
-        Curves are fitted first, and pairs to what they leave. The terms differ from one fit to the
-        next, so the blend is fitted too, as a second output.
+        The first column chooses the terms, and its fit is returned with its values [n]. The last
+        column's becomes the weights.
         """
-        wanted = targets[:, None]
-        if step < 1:
-            before = self.potential().over(self.features)(values)
-            wanted = np.column_stack([targets, before + step * (targets - before)])
+        targets, (shrinkage, penalty) = wanted[:, 0], penalties
         sample = Sample(values, self._counts)
-        ranked = sample.varying
-        if len(ranked) > _MOST_PAIRED:
-            ranked = self._best_first(values, targets, ranked)
-        blocks = (sample.curve(f, self.knots, penalty, penalty) for f in ranked[:MOST_CURVES])
-        curves = Design(_affordable(blocks), len(values))
+        ranked = best_features(sample, targets, _MOST_PAIRED)
+        blocks = (sample.curve(feature, self.knots, penalty, shrinkage) for feature in ranked)
+        curves = Design(affordable(blocks), len(values))
         stages = [(curves, curves.fit(wanted))]
         left = wanted - curves.predict(stages[0][1])
         if self.pairs and left[:, 0].std() > _ROUNDING * targets.std():
             knots = min(self.knots, _PAIR_KNOTS)
             pairs = sample.promising_pairs(ranked[:_MOST_PAIRED], knots, left[:, :1])
             blocks = (sample.surface(x, knots, penalty, penalty) for x in pairs[: self.pairs])
-            surfaces = Design(_affordable(blocks, whole_tables=True), len(values))
+            surfaces = Design(affordable(blocks, whole_tables=True), len(values))
             stages.append((surfaces, surfaces.fit(left)))
             left -= surfaces.predict(stages[1][1])
         self._adopt(potential_of(self.features, stages, output=-1))
         return potential_of(self.features, stages, output=0), targets - left[:, 0]
 
-    def potential(self, gamma: float = 0.99) -> Potential:
+    def potential(self) -> Potential:
         weights = self.weights.numpy(force=True).astype(float)
         tables = zip(self._layout, self._tables(weights), strict=True)
         terms = tuple(Term(*layout, table) for layout, table in tables)
-        return Potential(self.features, float(weights[-1]), gamma=gamma, terms=terms)
+        return Potential(self.features, float(weights[-1]), terms=terms)
 
     def get_extra_state(self) -> list[Any]:
         return [(features, [x.tolist() for x in knots]) for features, knots in self._layout]
 
     def set_extra_state(self, state: list[Any]) -> None:
         self._layout = [(tuple(own), tuple(map(np.array, knots))) for own, knots in state]
-
-    def _best_first(self, values: np.ndarray, targets: np.ndarray, varying: list[int]) -> list[int]:
-        stride = max(1, min(len(values) // 256, values.size // _SCREENED_VALUES))
-        screened = Sample(values[::stride], self._counts)
-        best = screened.promising_features(varying, targets[::stride, None])
-        return list(dict.fromkeys(best + varying))
 
     def _tables(self, weights: Any) -> list[Any]:
         tables, start = [], 0
@@ -122,17 +110,6 @@ def potential_of(
     terms = [term for design, solution in stages for term in design.terms(solution[:, output])]
     constant = sum(float(solution[-1, output]) for _, solution in stages)
     return Potential(tuple(features), constant, terms=tuple(terms))
-
-
-def _affordable(blocks: Iterable[Block], whole_tables: bool = False) -> list[Block]:
-    """In order, those that fit into `MOST_CELLS` together."""
-    kept, room = [], MOST_CELLS
-    for block in blocks:
-        size = math.prod(map(len, block.knots)) if whole_tables else len(block.cells)
-        if size <= room:
-            kept.append(block)
-            room -= size
-    return kept
 
 
 def term_values(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from vrail_pl.estimators import design_kernels as kernels
 from vrail_pl.shaping.terms import Place, Term, corners
@@ -71,6 +72,15 @@ class Sample:
             penalty += smoothing * bends.T @ bends
         return block._replace(penalty=penalty)
 
+    def slope(self, feature: int, center: float, scale: float, shrinkage: float) -> Block:
+        """A straight line through a number, with one unknown."""
+        scaled = (self.values[:, feature, None].astype(float) - center) / scale
+        columns, penalty = (
+            np.zeros(scaled.shape, np.int64),
+            np.full((1, 1), shrinkage * scaled.var()),
+        )
+        return Block((feature,), (np.zeros(1),), np.zeros(1, np.int64), columns, scaled, penalty)
+
     def surface(self, pair: Sequence[int], knots: int, smoothing: float, ridge: float) -> Block:
         """A pair's table. `ridge` draws it to zero where there are few states."""
         places = [self.place(feature, knots) for feature in pair]
@@ -103,9 +113,12 @@ class Sample:
         return own[_ranked(values, sizes, groups, residuals)].tolist()
 
     def promising_pairs(
-        self, features: Sequence[int], knots: int, residuals: np.ndarray
+        self, features: Sequence[int], knots: int, residuals: np.ndarray, *, every: bool = False
     ) -> list[tuple[int, int]]:
-        """Likewise for the pairs of `features` that have no more than `MOST_CELLS` cells."""
+        """Likewise for the pairs of `features` that have no more than `MOST_CELLS` cells.
+
+        With `every`, those that do no better than chance follow.
+        """
         features = sorted(features)
         places = [self.place(feature, knots) for feature in features]
         sizes = np.array([len(place.knots) for place in places], np.int64)
@@ -114,7 +127,7 @@ class Sample:
         if not len(groups):
             return []
         nearest = np.array([np.where(x.shares[:, 0] < 0.5, *x.indices.T[[-1, 0]]) for x in places])
-        best = groups[_ranked(nearest, sizes, groups, residuals)]
+        best = groups[_ranked(nearest, sizes, groups, residuals, every)]
         return [(features[first], features[second]) for first, second in best]
 
     def _block(self, features: tuple[int, ...], places: list[Place]) -> tuple[Block, np.ndarray]:
@@ -150,6 +163,18 @@ class Design:
         ones = np.ones((states, 1))
         self._shares = np.ascontiguousarray(np.hstack([*(x.shares for x in blocks), ones]))
 
+    def matrix(self) -> sparse.csr_array:
+        """X [n, unknowns]."""
+        states, width = self._columns.shape
+        entries = self._shares.ravel(), self._columns.ravel(), np.arange(states + 1) * width
+        return sparse.csr_array(entries, (states, self.size))
+
+    def penalty(self) -> np.ndarray:
+        penalty = np.zeros((self.size, self.size))
+        for block, span in zip(self.blocks, self.spans, strict=True):
+            penalty[span, span] = block.penalty
+        return penalty
+
     def moments(self, targets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """XᵀWX and XᵀWy, for `targets` [n, outputs] and `weights` [n]."""
         half, moment = np.zeros((self.size, self.size)), np.zeros((self.size, targets.shape[1]))
@@ -159,8 +184,7 @@ class Design:
 
     def solve(self, gram: np.ndarray, moment: np.ndarray) -> np.ndarray:
         """The solution for these moments. `gram` is overwritten."""
-        for block, span in zip(self.blocks, self.spans, strict=True):
-            gram[span, span] += block.penalty
+        gram += self.penalty()
         return torch.linalg.solve(torch.from_numpy(gram), torch.from_numpy(moment)).numpy().copy()
 
     def fit(self, targets: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -194,8 +218,12 @@ def _knots(ascending: np.ndarray, most: int) -> np.ndarray:
 
 
 def _ranked(
-    bins: np.ndarray, sizes: np.ndarray, groups: np.ndarray, residuals: np.ndarray
+    bins: np.ndarray,
+    sizes: np.ndarray,
+    groups: np.ndarray,
+    residuals: np.ndarray,
+    every: bool = False,
 ) -> np.ndarray:
     centred = np.ascontiguousarray(residuals - residuals.mean(axis=0), float)
     gains = kernels.cell_gains(np.ascontiguousarray(bins, np.int32), sizes, groups, centred)
-    return np.argsort(-gains, kind="stable")[: np.count_nonzero(gains > 0)]
+    return np.argsort(-gains, kind="stable")[: None if every else np.count_nonzero(gains > 0)]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -15,14 +16,17 @@ from vrail_pl._utils.clock import step_clock
 from vrail_pl._utils.errors import InputError, TrainingError
 from vrail_pl._utils.lightning import LightningModule
 from vrail_pl.config import references
-from vrail_pl.config.potential import EstimatorSettings
+from vrail_pl.config.potential import SOLVED_FORMS, EstimatorSettings
 from vrail_pl.estimators.additive import Additive
-from vrail_pl.estimators.forms import FORMS, Form
+from vrail_pl.estimators.bounded import BoundedLinear
+from vrail_pl.estimators.forms import FORMS, Form, rescaled
 from vrail_pl.features import feature as named
 from vrail_pl.features.feature import Feature
 from vrail_pl.shaping.potential import Potential, PotentialFunction, check_values
 
 _DEFAULT = EstimatorSettings()
+# These choose their terms at each fit, so they take values and not the encoding of them all.
+_CHOOSING_FORMS = Additive, BoundedLinear
 
 Batch = Sequence[torch.Tensor]
 
@@ -35,8 +39,9 @@ class PotentialEstimator(LightningModule):
 
     Args:
         features: Each is a `Feature`, its fields as a mapping, or the name of a number.
-        form: "additive", "linear", "quadratic", or a function from the features to a module
-            that maps their encoding [n, columns] to [n].
+        form: "auto" (linear, over at most 32 features), "linear", "quadratic", "additive" (curves
+            and pairs), or a function from the features to a module that maps their encoding
+            [n, columns] to [n].
         solver: "ridge" solves in closed form. "gradient" is the paper's way, and the default for
             a form of your own.
         ridge: The penalty on squared weights, beside the mean squared error of `ridge_states`
@@ -75,14 +80,16 @@ class PotentialEstimator(LightningModule):
         named.check_unique(self.features)
         plain = [f.model_dump(mode="json", exclude_defaults=True) for f in self.features]
         # A checkpoint holds no code, so a form of the user's own is passed again when loading.
-        is_known = form in ("additive", *FORMS)
+        is_known = form in SOLVED_FORMS
         stored_form = form if is_known else f"{references.UNNAMED}:form"
         self.save_hyperparameters(
             {**dict(self.settings), "features": plain, "form": stored_form}, logger=False
         )
         self._counts = named.category_counts(self.features)
         self.form: nn.Module
-        if form == "additive":
+        if form == "auto":
+            self.form = BoundedLinear(self.features)
+        elif form == "additive":
             self.form = Additive(self.features, self.settings.knots, self.settings.pairs)
         else:
             self.form = references.resolve(FORMS.get(form, form))(self.features).double()
@@ -101,7 +108,7 @@ class PotentialEstimator(LightningModule):
         checked = self._checked(values)
         tensor = values if isinstance(values, torch.Tensor) else torch.tensor(checked).double()
         inputs = tensor.to(self.center)
-        out = self.form(inputs if isinstance(self.form, Additive) else self._encode(inputs))
+        out = self.form(inputs if isinstance(self.form, _CHOOSING_FORMS) else self._encode(inputs))
         return out.to(tensor.dtype) if tensor.is_floating_point() else out
 
     def fit(
@@ -124,9 +131,14 @@ class PotentialEstimator(LightningModule):
             rows = torch.from_numpy(np.column_stack([states, wanted]))
             self._kept = torch.cat([self._kept, rows])[-size:]
             states, wanted = self._kept[:, :-1].numpy(), self._kept[:, -1].numpy()
-        if isinstance(self.form, Additive):
-            penalty = self.settings.penalty(len(states))
-            self.last_fit, fitted = self.form.solve(states, wanted, penalty, step)
+        if isinstance(self.form, _CHOOSING_FORMS):
+            outputs = [wanted]
+            if step < 1:
+                # The terms differ from one fit to the next, so the blend of two is fitted as well.
+                before = self.form.potential().over(self.features)(states)
+                outputs.append(before + step * (wanted - before))
+            penalties = self.settings.penalties(len(states))
+            self.last_fit, fitted = self.form.solve(states, np.column_stack(outputs), penalties)
         else:
             fitted = self._fit_encoded(states, wanted, step)
         if not np.isfinite(fitted).all():
@@ -140,14 +152,11 @@ class PotentialEstimator(LightningModule):
         Args:
             gamma: The discount that the fitted values were learned with.
         """
-        if isinstance(self.form, Additive):
-            return self.form.potential(gamma)
+        if isinstance(self.form, _CHOOSING_FORMS):
+            return replace(self.form.potential(), gamma=gamma)
         if not isinstance(self.form, Form):
             return None
-        scaling = zip(self.features, self.center.tolist(), self.scale.tolist(), strict=True)
-        features = tuple(
-            f if f.labels else f.model_copy(update={"center": c, "scale": s}) for f, c, s in scaling
-        )
+        features = rescaled(self.features, self.center, self.scale)
         return Potential(features, *self.form.polynomial(), gamma=gamma)
 
     def over(self, features: Sequence[Feature]) -> PotentialFunction:
@@ -235,7 +244,7 @@ class PotentialEstimator(LightningModule):
         x, wanted = self._encode(self.center.new_tensor(values)), self.center.new_tensor(targets)
         before = [parameter.detach().clone() for parameter in self.form.parameters()]
         if solved:
-            solved.solve(x, wanted, self.settings.penalty(len(x)))
+            solved.solve(x, wanted, self.settings.penalties(len(x)))
         else:
             self._descend(x, wanted)
         with torch.no_grad():

@@ -9,7 +9,8 @@ import torch
 from torch import nn
 
 from vrail_pl._utils.errors import InputError
-from vrail_pl.features.feature import Feature, check_quadratic_size
+from vrail_pl.config.potential import Penalties
+from vrail_pl.features.feature import Feature, Features, check_quadratic_size
 
 # Ridge solves one equation for each weight or for each state, whichever are fewer.
 MAX_EQUATIONS = 8192
@@ -30,8 +31,8 @@ class Form(nn.Module):
         self.weights = nn.Parameter(torch.zeros([columns] * self.degree, dtype=torch.float64))
 
     @torch.no_grad()
-    def solve(self, x: torch.Tensor, targets: torch.Tensor, penalty: float) -> None:
-        """Minimise the summed squared error plus `penalty` times the sum of squared weights.
+    def solve(self, x: torch.Tensor, targets: torch.Tensor, penalties: Penalties) -> None:
+        """Minimise the summed squared error plus the penalties on squared weights.
 
         The constant is free. A column's own weight is measured in the column's standard
         deviations, so a rare category loses no larger a share than a common one.
@@ -39,6 +40,7 @@ class Form(nn.Module):
         live = (x != x[0]).any(dim=0).nonzero()[:, 0]
         varying, level = x[:, live], targets.mean()
         spread = varying.std(dim=0, correction=0) if len(live) else x.new_ones(0)
+        spread *= (penalties.main / penalties.other) ** 0.5
         n_terms = math.comb(len(live) + self.degree, self.degree) - 1
         if min(n_terms, len(x)) > MAX_EQUATIONS:
             raise InputError(
@@ -47,7 +49,7 @@ class Form(nn.Module):
             )
         solver = self._solve_by_terms if n_terms <= len(x) else self._solve_by_states
         linear, quadratic = x.new_zeros(x.shape[1]), None
-        linear[live], products = solver(varying, spread, targets - level, penalty)
+        linear[live], products = solver(varying, spread, targets - level, penalties.other)
         fitted = x @ linear
         if products is not None:
             quadratic = x.new_zeros(x.shape[1], x.shape[1])
@@ -161,6 +163,14 @@ class Quadratic(Form):
             self.weights[-1, :-1] = self.weights[:-1, -1] = linear / 2
         else:
             self.weights.copy_(quadratic + linear.diag() + constant / self._groups**2)
+
+
+def rescaled(features: Features, center: torch.Tensor, scale: torch.Tensor) -> Features:
+    """`features`, with the scaling [features] that a form's weights are for."""
+    return tuple(
+        f if (f.center, f.scale) == (c, s) else f.model_copy(update={"center": c, "scale": s})
+        for f, c, s in zip(features, center.tolist(), scale.tolist(), strict=True)
+    )
 
 
 FORMS: dict[Any, type[Form]] = {"linear": Linear, "quadratic": Quadratic}

@@ -1,1 +1,1 @@
-"""What a potential says about each feature, and how far to trust it."""
+"""From episodes and values to findings. Nothing here knows whose agent it is."""

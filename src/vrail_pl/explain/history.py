@@ -16,19 +16,17 @@ class History:
 
     cycles: list[int] = field(default_factory=list)
     effects: list[np.ndarray] = field(default_factory=list)  # float32 [columns] each
-    stride: int = 1
 
     def add(self, cycle: int, main: np.ndarray) -> None:
         if len(self.cycles) >= max(4, min(_MOST_CYCLES, _MOST_NUMBERS // len(main))):
-            self.stride *= 2
-        kept = [i for i, earlier in enumerate(self.cycles) if (earlier - 1) % self.stride == 0]
-        self.cycles = [*(self.cycles[i] for i in kept), cycle]
-        self.effects = [*(self.effects[i] for i in kept), main.astype(np.float32)]
+            self.cycles, self.effects = self.cycles[::2], self.effects[::2]
+        self.cycles = [*self.cycles, cycle]
+        self.effects = [*self.effects, main.astype(np.float32)]
 
     def state_dict(self) -> dict[str, Any]:
         effects = torch.from_numpy(np.array(self.effects, np.float32))
-        return {"cycles": self.cycles, "effects": effects, "stride": self.stride}
+        return {"cycles": self.cycles, "effects": effects}
 
     @classmethod
     def from_state_dict(cls, state: dict[str, Any]) -> Self:
-        return cls(list(state["cycles"]), list(state["effects"].numpy()), state["stride"])
+        return cls(list(state["cycles"]), list(state["effects"].numpy()))

@@ -1,66 +1,111 @@
-"""Changes of a feature that successful episodes make and then keep."""
+"""Changes of a feature that the agent brings about, and then keeps."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl.explain.attribution import Attribution
-from vrail_pl.explain.trajectories import Trajectory
-from vrail_pl.features.feature import Feature
+from vrail_pl.estimators.design import Design, Sample
+from vrail_pl.explain.evidence import Episode, Visits
+from vrail_pl.explain.fitting import candidates
+from vrail_pl.features.feature import Feature, Features, category_counts
 
-LEAST_SHARE = 0.1
+LEAST_SHARE = 0.3
+_LEAST_GAIN = 0.1  # in standard deviations of the values
+_MOST_TESTED, _TRIALS = 6, 3
+
+# Whether other actions keep a feature from changing at a step of an episode, if that can be tried.
+Experiment = Callable[[Episode, int, int], bool | None]
 
 
 class Subgoal(NamedTuple):
     name: str  # such as "passenger → in_taxi"
-    gain: float  # the mean rise in the feature's main effect
+    gain: float  # the mean rise in value
     share: float  # of the successful episodes that make this change
 
 
-def value_label(feature: Feature, value: float) -> str:
-    return feature.labels[int(value)] if feature.labels else f"{value:.4g}"
+class _Change(NamedTuple):
+    episode: Episode
+    step: int  # whose action came just before it
+    gain: float
 
 
-def find_subgoals(attribution: Attribution, episodes: Sequence[Trajectory]) -> list[Subgoal]:
+def find_subgoals(
+    features: Features,
+    visits: Visits,
+    successes: Sequence[Episode],
+    others: Sequence[Episode] = (),
+    experiment: Experiment | None = None,
+) -> list[Subgoal]:
     """Largest gain first. A change counts if it holds to the end, for two states or more.
 
-    The change in Φ itself would not do: under the exact value, every optimal step adds about the
-    same. Terminal states are left out, as Φ is zero there whatever its weights say.
+    The change in value at that step would not do: every optimal step adds about the same.
     """
-    paths = [attribution.own(x.values[: len(x.values) - x.terminated]) for x in episodes]
-    if not paths or not (is_event := _event_features(attribution, paths)).any():
+    if not successes or not len(settled := _settled(features, [*successes, *others])):
         return []
-    additive = attribution.additive(is_event)
-    gains: dict[tuple[int, float], list[float]] = defaultdict(list)
-    for path in paths:
-        values = path[:, is_event]
-        differs = values != values[-1]
-        last_other = len(values) - 1 - differs[::-1].argmax(axis=0)
-        before = values[last_other, np.arange(values.shape[1])]
-        old, new = additive.main_effects_at(np.array([before, values[-1]]))
-        lasts = differs.any(axis=0) & (last_other < len(values) - 2)
-        for position in np.flatnonzero(lasts).tolist():
-            gains[position, values[-1, position]].append(new[position] - old[position])
+    own = Sample(visits.values[:, settled], category_counts(features)[settled])
+    worth = visits.worth[:, None]
+    design = Design([own.curve(f, 8, 1.0, 1.0) for f in candidates(own, worth)], len(worth))
+    changes: dict[tuple[int, float], list[_Change]] = defaultdict(list)
+    for term in design.terms(design.fit(worth)[:, 0]):
+        position = int(settled[term.features[0]])
+        for episode in successes:
+            path = _path(episode)[:, position]
+            earlier = np.flatnonzero(path != path[-1])
+            if len(earlier) and (step := int(earlier[-1])) < len(path) - 2:
+                before, after = np.interp(path[[step, -1]], term.knots[0], term.table)
+                changes[position, float(path[-1])].append(_Change(episode, step, after - before))
     found = []
-    for (position, value), rises in gains.items():
-        feature = additive.potential.features[position]
-        name = f"{feature.name} → {value_label(feature, value)}"
-        found.append(Subgoal(name, float(np.mean(rises)), len(rises) / len(episodes)))
-    kept = (subgoal for subgoal in found if subgoal.gain > 0 and subgoal.share >= LEAST_SHARE)
-    return sorted(kept, key=lambda subgoal: -subgoal.gain)
+    for (position, value), made in changes.items():
+        name = f"{features[position].name} → {_label(features[position], value)}"
+        gain = float(np.mean([change.gain for change in made]))
+        if gain > _LEAST_GAIN * worth.std() and len(made) >= LEAST_SHARE * len(successes):
+            found.append((Subgoal(name, gain, len(made) / len(successes)), position, made))
+    found.sort(key=lambda entry: -entry[0].gain)
+    return [x for x, at, made in found[:_MOST_TESTED] if _is_brought_about(at, made, experiment)]
 
 
-def _event_features(attribution: Attribution, paths: Sequence[np.ndarray]) -> np.ndarray:
-    """Flags [features]: in half the episodes or more, it changes at most once or climbs its labels.
+def better_half(episodes: Sequence[Episode]) -> list[Episode]:
+    """Less any that earned nothing and did no better than the worst."""
+    returns = np.array([episode.rewards.sum() for episode in episodes])
+    if not len(returns):
+        return []
+    is_good = (returns >= np.median(returns)) & ((returns > returns.min()) | (returns != 0))
+    return [episode for episode, good in zip(episodes, is_good, strict=True) if good]
+
+
+def _label(feature: Feature, value: float) -> str:
+    return feature.labels[int(value)] if feature.labels else f"{value + feature.origin:.6g}"
+
+
+def _path(episode: Episode) -> np.ndarray:
+    """Without a terminal state, which has no value."""
+    return episode.values[: len(episode.values) - episode.terminated]
+
+
+def _settled(features: Features, episodes: Sequence[Episode]) -> np.ndarray:
+    """The features that in most episodes change at most once, or only climb their labels.
 
     The others, such as positions, measure the progress that a subgoal makes possible. Holding them
     fixed would credit them with its worth.
     """
-    is_settled = []
-    for path in paths:
-        steps = np.diff(path, axis=0)
-        climbs = attribution.reference.is_category & (steps >= 0).all(axis=0)
-        is_settled.append(climbs | (np.count_nonzero(steps, axis=0) <= 1))
-    return np.mean(is_settled, axis=0) >= 0.5
+    is_category, flags = category_counts(features) > 0, []
+    for episode in episodes:
+        steps = np.diff(_path(episode), axis=0)
+        climbs = is_category & (steps >= 0).all(axis=0)
+        flags.append(climbs | (np.count_nonzero(steps, axis=0) <= 1))
+    return np.flatnonzero(np.mean(flags, axis=0) >= 0.75)
+
+
+def _is_brought_about(position: int, made: list[_Change], experiment: Experiment | None) -> bool:
+    if experiment:
+        trials = [experiment(change.episode, change.step, position) for change in made[:_TRIALS]]
+        if None not in trials:
+            return trials.count(True) > len(trials) / 2
+    # Without an experiment: one action comes just before the change, at varying times, and is
+    # otherwise rare.
+    [(action, count)] = Counter(int(x.episode.actions[x.step]) for x in made).most_common(1)
+    earlier = np.concatenate([x.episode.actions[: x.step] for x in made])
+    has_times = len({change.step for change in made}) > 1
+    return has_times and count >= 0.9 * len(made) and bool(np.mean(earlier == action) < 0.4)

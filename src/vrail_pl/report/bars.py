@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from vrail_pl.report.figures import FONT_SIZE, NEGATIVE, POSITIVE, new_axes, plain, room_for
+from vrail_pl.report.figures import FONT_SIZE, new_axes, plain, room_for
+from vrail_pl.report.style import NEGATIVE, POSITIVE
 
 MOST_BARS = 30
 
@@ -17,7 +18,6 @@ def bar_plot(
     *,
     title: str,
     axis: str = "Weight",
-    hollow: Sequence[bool] | None = None,
 ) -> Figure:
     """Bars from the top down, with whiskers of ±`spread`. Of too many, the largest are drawn."""
     shown = np.sort(np.argsort(-np.abs(values), kind="stable")[:MOST_BARS])
@@ -27,9 +27,8 @@ def bar_plot(
     height = max(0.22 * len(shown), 0.8)
     figure, axes = new_axes(5.2, height, title, left=max(room_for(names), 0.6))
     rows = np.arange(len(shown))
-    edges = [POSITIVE if value >= 0 else NEGATIVE for value in values]
-    faces = ["white" if hollow and hollow[i] else c for i, c in zip(shown, edges, strict=True)]
-    axes.barh(rows, values, 0.68, color=faces, edgecolor=edges)
+    colours = [POSITIVE if value >= 0 else NEGATIVE for value in values]
+    axes.barh(rows, values, 0.68, color=colours)
     if spread is not None:
         axes.errorbar(values, rows, xerr=spread[shown], fmt="none", color="black", lw=1, capsize=2)
     axes.axvline(0, color="black", lw=0.8)

@@ -5,7 +5,7 @@ from typing import Any
 
 from vrail_pl._utils.errors import InputError
 
-PICTURES = ("effects", "interactions", "effects_by_cycle", "weights")
+PICTURES = ("curves", "effects", "interactions", "effects_by_cycle", "weights")
 
 
 def build_dashboard(entity: str, project: str, thresholds: Sequence[float]) -> Any:

@@ -44,10 +44,7 @@ class Heatmap(NamedTuple):
         return starts[1:][np.maximum(widths[1:], widths[:-1]) > 1].tolist()
 
 
-def heatmap_plot(
-    heatmap: Heatmap, *, title: str, scale: str = "Weight", dotted: np.ndarray | None = None
-) -> Figure:
-    """`dotted` flags entries [columns, columns] of the whole matrix to mark with a dot."""
+def heatmap_plot(heatmap: Heatmap, *, title: str) -> Figure:
     size, names = len(heatmap.labels), [plain(label, 28) for label in heatmap.labels]
     if size < heatmap.total:
         title += f" ({size} of {heatmap.total:,} columns)"
@@ -62,14 +59,11 @@ def heatmap_plot(
     borders = edges[heatmap.group_starts]
     axes.hlines(borders, -0.5, size - 0.5, color="black", lw=0.9)
     axes.vlines(borders, -0.5, size - 0.5, color="black", lw=0.9)
-    if dotted is not None:
-        marked = dotted[np.ix_(heatmap.columns, heatmap.columns)] & ~np.isnan(heatmap.values)
-        axes.plot(*np.nonzero(marked)[::-1], "o", ms=3.5, mfc="black", mec="white", mew=0.5)
     gap = size * 0.06 / side
     for place, name in enumerate(names):
         axes.text(-0.5 - gap, place, name, ha="right", va="center", size=FONT_SIZE)
         axes.text(place, size - 0.5 + gap, name, ha="center", va="top", size=FONT_SIZE, rotation=90)
     bar = figure.colorbar(mesh, cax=axes.inset_axes((1 + 0.15 / side, 0, 0.15 / side, 1)))
     bar.ax.tick_params(labelsize=FONT_SIZE)
-    bar.set_label(scale, size=FONT_SIZE)
+    bar.set_label("Weight", size=FONT_SIZE)
     return figure

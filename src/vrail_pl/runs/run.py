@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
@@ -15,13 +15,14 @@ from vrail_pl._utils.credentials import redacted_errors
 from vrail_pl._utils.errors import InputError
 from vrail_pl.agents.evaluation import Evaluator
 from vrail_pl.agents.protocol import greedy_policy
+from vrail_pl.callbacks.effects import visited_slots
 from vrail_pl.config import references
 from vrail_pl.config.loading import CODE_KEYS, Tree, flattened, merged, read_tree
 from vrail_pl.config.settings import Config
 from vrail_pl.config.storing import from_stored
 from vrail_pl.config.trust import ENV_KEYS, MODEL_KEYS, require_trust
 from vrail_pl.explain.attribution import Account, Attribution
-from vrail_pl.explain.reference import visited_slots
+from vrail_pl.explain.playing import DEFAULT_STEPS
 from vrail_pl.features.reading import Reader
 from vrail_pl.features.task import Task, observed_mask
 from vrail_pl.replay.buffer import ReplayBuffer
@@ -35,6 +36,9 @@ from vrail_pl.runs.modules import build_loop
 from vrail_pl.runs.preflight import open_player, replay_capacity
 from vrail_pl.shaping.potential import Potential, PotentialFunction
 from vrail_pl.training.moments import Moment
+
+if TYPE_CHECKING:
+    from vrail_pl.report.explanation import Explanation
 
 
 @redacted_errors()
@@ -193,7 +197,7 @@ class Run:
         return self.potential_function.at(self.reader.read(obs))
 
     def explain(self, obs: Any) -> Account[float]:
-        """Each feature's Shapley value. With the baseline they sum to `potential(obs)`."""
+        """Each feature's share of the potential. With the baseline they sum to `potential(obs)`."""
         account = self.attribution.account(self.reader.read(obs)[None])
         shares = {name: float(share[0]) for name, share in account.contributions.items()}
         return Account(account.baseline, shares)
@@ -203,8 +207,18 @@ class Run:
         return self.attribution.account(self.reader.read_all(observations).values)
 
     def effects(self) -> dict[str, float]:
-        """Main effects and pairwise interactions by name, largest first."""
-        return self.attribution.effects().as_dict()
+        """The potential's main effects and pairwise interactions by name, largest first."""
+        return self.attribution.effects()
+
+    def explanation(self, *, steps: int = DEFAULT_STEPS) -> "Explanation":
+        """The policy's values as curves and its choices as preferences, with their page.
+
+        Args:
+            steps: About how many steps of the environment to play.
+        """
+        from vrail_pl.runs.explaining.own_runs import explain_run  # It imports all of `report`.
+
+        return explain_run(self, steps)
 
     @cached_property
     def attribution(self) -> Attribution:

@@ -119,7 +119,7 @@ class BoundPotential:
         self.positions = named.locate(own, features)
         self.shifts = named.origin_shifts(own, features, self.positions)
         self._counts = named.category_counts(own)
-        self._read: Any = slice(None)  # the features that the kernel reads
+        self._read = _used_features(potential)
         at: Any
         self._fill: Any
         self._weights: Any
@@ -127,7 +127,6 @@ class BoundPotential:
             at, self._fill = kernels.value_at, kernels.fill_values
             self._weights = handle(self._polynomial())
         else:
-            self._read = sorted({f for term in potential.terms for f in term.features})
             at, self._fill = kernels.tables_at, kernels.fill_table_values
             terms = [
                 term._replace(knots=tuple(knots - self.shifts[f] for f, knots in term.axes))
@@ -140,18 +139,19 @@ class BoundPotential:
     def _polynomial(self) -> kernels.Polynomial:
         potential, own = self.potential, self.potential.features
         quadratic = np.zeros((0, 0)) if potential.quadratic is None else potential.quadratic
-        center, scale = named.scaling_of(own)
+        read = self._read
+        center, scale = named.scaling_of([own[position] for position in read])
         return kernels.Polynomial(
-            self.positions,
-            named.column_offsets(own)[:-1],
-            self._counts,
-            center - self.shifts,
-            scale,
+            self.positions[read],
+            named.column_offsets(own)[read],
+            self._counts[read],
+            (center - self.shifts[read]).astype(float),
+            scale.astype(float),
             float(potential.constant),
             np.array(potential.linear, float),
             np.array(quadratic, float, order="C"),
-            np.zeros(len(own), np.int64),
-            np.zeros(len(own)),
+            np.zeros(len(read), np.int64),
+            np.zeros(len(read)),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -164,6 +164,16 @@ class BoundPotential:
         out = np.empty(len(values))
         self._fill(self._weights, values, out)
         return out
+
+
+def _used_features(potential: Potential) -> np.ndarray:
+    """The positions of those that have a weight. Of many features, most have none."""
+    if potential.terms is not None:
+        return np.unique(np.array([f for term in potential.terms for f in term.features], np.int64))
+    if potential.quadratic is not None:
+        return np.arange(len(potential.features))
+    offsets = named.column_offsets(potential.features)
+    return np.unique(offsets.searchsorted(np.flatnonzero(potential.linear), "right") - 1)
 
 
 def check_values(

@@ -1,68 +1,88 @@
 "use strict";
 
-const signed = (x) => (x > 0 ? "+" : "") + Number(x.toPrecision(3));
-const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
-
-for (const box of document.querySelectorAll(".interactions")) {
-  box.addEventListener("pointerover", ({ target }) => {
-    if (target.matches("td[title]")) box.querySelector(".readout").textContent = target.title;
-  });
-}
+const signed = (x) => (x > 0 ? "+" : "") + String(x).replace("-", "−");
+const element = (tag, properties = {}, ...children) => {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+};
+// Successive kinds of cell are far apart in hue. The most common is white.
+const kindColour = (kind) => (kind ? `hsl(${kind * 137.5} 65% ${kind % 2 ? 45 : 68}%)` : "white");
 
 for (const box of document.querySelectorAll(".story")) {
   const part = (selector) => box.querySelector(selector);
   const story = JSON.parse(part("script").textContent);
   const slider = part("input");
-  const last = story.contributions.length - 1;
-  // The baseline comes last and has no bar, since it would dwarf the others.
-  const barred = story.contributions.map((row) => row.slice(0, -1));
-  const limit = Math.max(...barred.flat().map(Math.abs)) || 1;
+  const last = story.steps.length - 1;
+  const framed = Object.keys(story.frames).map(Number);
 
-  function addRow(name, label, contribution, shaping, hasBar) {
-    const row = part("tbody").insertRow();
-    const addCell = (textContent, className = "") =>
-      Object.assign(row.insertCell(), { textContent, className });
-    addCell(name);
-    addCell(label);
-    addCell(signed(contribution), "number");
-    const holder = addCell("", hasBar ? "bar" : "");
-    if (hasBar) {
-      const width = (50 * Math.abs(contribution)) / limit;
-      Object.assign(holder.appendChild(document.createElement("div")).style, {
-        width: `${width}%`,
-        left: `${contribution < 0 ? 50 - width : 50}%`,
-        background: contribution < 0 ? "var(--negative)" : "var(--positive)",
-      });
-    }
-    addCell(shaping === undefined ? "" : signed(shaping), "number");
-  }
-
-  function caption(step) {
-    if (step === 0) return `The start of an episode of ${story.length} steps.`;
-    const taken = `Step ${step} of ${story.length}: action ${story.actions[step - 1]}, reward ${signed(story.rewards[step - 1])}.`;
-    if (step < last) return taken;
-    if (last < story.length) return `${taken} Later steps are not shown.`;
-    return `${taken} ${story.terminated ? "The episode ends, so Φ is zero." : "The episode is cut off."}`;
-  }
-
-  function show(step) {
-    const contributions = story.contributions[step];
-    const shaping = story.shaping[step - 1];
-    slider.value = step;
-    part(".back").disabled = step === 0;
-    part(".next").disabled = step === last;
-    part(".caption").textContent = caption(step);
-    if (story.frames.length) part(".frame").src = story.frames[step];
-    part("tbody").replaceChildren();
-    story.names.forEach((name, i) =>
-      addRow(name, story.labels[step][i] ?? "", contributions[i], shaping?.[i], i in barred[step]),
+  function barRow(name, value, limit) {
+    const width = Math.min(50, (50 * Math.abs(value)) / limit);
+    const style = `left: ${value < 0 ? 50 - width : 50}%; width: ${width}%`;
+    const bar = element("i", { className: value < 0 ? "negative" : "positive", style });
+    return element(
+      "tr",
+      {},
+      element("th", { scope: "row" }, name),
+      element("td", { className: "track" }, element("div", {}, bar)),
+      element("td", { className: "number" }, signed(value)),
     );
-    addRow("Total", "", sum(contributions), shaping && sum(shaping), false);
+  }
+
+  function barRows({ terms, constant, rows, limit }, index) {
+    const [shown, rest] = rows[index];
+    const stated = (feature) => `${story.features[feature]} = ${story.labels[feature][index]}`;
+    const name = (term) => terms[term]?.map(stated).join(" & ") ?? constant;
+    const all = shown.map(([term, value]) => barRow(name(term), value, limit));
+    return rest ? [...all, barRow("All others", rest, limit)] : all;
+  }
+
+  function showReasons(index) {
+    const [action, rival] = story.choices[index];
+    const lead = rival && story.reasons.rows[index][2];
+    part(".why").textContent = !rival
+      ? `The explanation has no other action to compare “${action}” with.`
+      : lead >= 0
+        ? `Why “${action}” and not “${rival}”? It leads by ${lead}:`
+        : `The explanation would take “${rival}” here. “${action}” trails by ${-lead}:`;
+    part(".reasons").replaceChildren(...(rival ? barRows(story.reasons, index) : []));
+  }
+
+  function drawnGrid({ name, columns, kinds, cells }, index) {
+    const swatch = (kind) => element("i", { title: kinds[kind], style: `background: ${kindColour(kind)}` });
+    const style = `grid-template-columns: repeat(${columns}, 1fr)`;
+    const present = [...new Set(cells[index])].sort((a, b) => a - b);
+    return [
+      element("h3", {}, `The observation's grid ${name}`),
+      element("div", { className: "grid", style }, ...cells[index].map(swatch)),
+      element("ul", { className: "legend" }, ...present.map((x) => element("li", {}, swatch(x), kinds[x]))),
+    ];
+  }
+
+  function show(index) {
+    const step = story.steps[index];
+    slider.value = index;
+    part(".back").ariaDisabled = index === 0;
+    part(".next").ariaDisabled = index === last;
+    part(".caption").textContent =
+      `Step ${step + 1} of ${story.length}: the agent takes “${story.choices[index][0]}”, for a reward of ${story.rewards[index]}.` +
+      (index === last ? ` The episode ${story.ending} with a return of ${story.total}.` : "");
+    showReasons(index);
+    if (story.worth) {
+      part(".how-much").textContent = `The state is worth ${story.values[index]}: the average of ${story.baseline}, and`;
+      part(".worth").replaceChildren(...barRows(story.worth, index));
+    }
+    if (framed.length) {
+      const nearest = framed.findLast((x) => x <= step);
+      part(".frame").src = story.frames[nearest];
+      part(".frame-note").textContent = nearest === step ? "\u00a0" : `The picture is of step ${nearest + 1}.`;
+    }
+    part(".grids").replaceChildren(...story.grids.flatMap((grid) => drawnGrid(grid, index)));
   }
 
   slider.max = last;
   slider.addEventListener("input", () => show(slider.valueAsNumber));
-  part(".back").addEventListener("click", () => show(slider.valueAsNumber - 1));
-  part(".next").addEventListener("click", () => show(slider.valueAsNumber + 1));
+  part(".back").addEventListener("click", () => show(Math.max(0, slider.valueAsNumber - 1)));
+  part(".next").addEventListener("click", () => show(Math.min(last, slider.valueAsNumber + 1)));
   show(0);
 }

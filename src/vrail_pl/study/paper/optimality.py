@@ -1,14 +1,13 @@
 """What each kind of extra reward does to Taxi's optimal policy, by value iteration."""
 
-from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl.config.env import EnvSettings, FeatureSettings
-from vrail_pl.envs.describing import open_task
+from vrail_pl.config.env import EnvSettings
 from vrail_pl.envs.exact import transition_table
+from vrail_pl.envs.playing import Player
 from vrail_pl.features import feature as named
 from vrail_pl.features.reading import Reader
 from vrail_pl.shaping.formula import shaped_reward
@@ -29,9 +28,8 @@ class TaxiOptima:
     """w is the least-squares fit to V*: the best that a linear estimator could learn."""
 
     def __init__(self) -> None:
-        env, task = open_task(EnvSettings(id="Taxi-v4", masks=False), FeatureSettings())
-        with closing(env):
-            table = transition_table(env)
+        with Player(EnvSettings(id="Taxi-v4", masks=False)) as player:
+            table, task = transition_table(player.env), player.task
         assert table is not None
         self.table, self.reachable = table, table.reachable()
         self.values = Reader(task, None).read_all(table.observations).values

@@ -1,21 +1,9 @@
-"""The distribution that effects are measured against: each feature varies on its own."""
-
-from functools import cached_property
+"""The distribution that a polynomial's effects are measured against: features vary on their own."""
 
 import numpy as np
 from scipy import sparse
 
 from vrail_pl.features.feature import Features, category_counts, column_offsets
-from vrail_pl.replay.buffer import ReplayBuffer
-
-_MOST_STATES = 50_000
-_MOST_VALUES = 2_000_000
-
-
-def visited_slots(buffer: ReplayBuffer) -> np.ndarray:
-    """A slot for each distinct state that the agent acted in, or a fixed sample of very many."""
-    most = min(_MOST_STATES, max(1000, _MOST_VALUES // len(buffer.reader.task.features)))
-    return buffer.sample_slots(most, np.random.default_rng(0), distinct=True)
 
 
 class Reference:
@@ -61,9 +49,3 @@ class Reference:
         """`table` [columns, ...], less each categorical feature's mean over its categories."""
         means = np.add.reduceat((table.T * self.shares).T, self.offsets[:-1])
         return table - means[self.owners]
-
-    @cached_property
-    def evidence(self) -> sparse.csr_array:
-        """Flags [states, columns]: the state is of this category, or off this number's median."""
-        flags = self.is_category | (self.values != np.median(self.values, axis=0))
-        return self.matrix(self.coded(self.values)[0], flags.astype(np.float32))

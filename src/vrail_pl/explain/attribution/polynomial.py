@@ -1,4 +1,4 @@
-"""Functional ANOVA of a potential (Lengerich et al., arXiv:1911.04974), and its Shapley values.
+"""Functional ANOVA of a polynomial (Lengerich et al., arXiv:1911.04974), and its Shapley values.
 
 Φ = baseline + Σ main effects + Σ pairwise interactions, where each part has mean zero over each
 of its features under the reference. That makes the parts unique, which the weights are not.
@@ -8,19 +8,19 @@ from functools import cached_property
 
 import numpy as np
 
-from vrail_pl.explain.effects import NONE, Effects
-from vrail_pl.explain.reference import Reference
-from vrail_pl.features.feature import scaling_of
+from vrail_pl.explain.attribution.reference import Reference
+from vrail_pl.features.feature import column_names, scaling_of
 from vrail_pl.shaping.potential import Potential
 
 _ENTRIES_AT_ONCE = 1 << 19
 
 
-class Decomposition:
-    """`reference` is over the potential's features, and so are all `values` [n, features]."""
+class PolynomialParts:
+    """`visited` and all `values` are [n, the potential's features]."""
 
-    def __init__(self, potential: Potential, reference: Reference) -> None:
-        self.potential, self.reference = potential, reference
+    def __init__(self, potential: Potential, visited: np.ndarray) -> None:
+        self.potential = potential
+        self.reference = reference = Reference(potential.features, visited)
         owners = reference.owners
         is_category = reference.is_category[owners]
         center, scale = scaling_of(potential.features)
@@ -52,10 +52,6 @@ class Decomposition:
         centred = self.reference.centred
         return centred(centred(self._coupling * np.outer(self._stretch, self._stretch)).T)
 
-    def main_effects_at(self, values: np.ndarray) -> np.ndarray:
-        """Each feature's main effect [n, features], curvature included."""
-        return self._main_effects(*self.reference.coded(values))
-
     def shapley(self, values: np.ndarray) -> np.ndarray:
         """Interventional Shapley values [n, features]: a main effect and half of each pair's."""
         out = np.empty(values.shape)
@@ -69,31 +65,28 @@ class Decomposition:
             out[start : start + rows] = shares
         return out
 
-    @property
-    def shown_main(self) -> np.ndarray:
-        """`main` [columns], but zero for a number that never varied: it has no unit to move by."""
+    def main_effects(self) -> np.ndarray:
+        """[columns]. Zero for a number that never varied: it has no unit to move by."""
         return self.main * self._has_unit
 
-    def effect_values(self) -> np.ndarray:
-        """The `values` of `effects`, without the cost of counting states."""
+    def effects(self) -> list[tuple[str, float, bool]]:
+        """Each one's name and value, and whether visited states bear it out."""
+        reference, names = self.reference, column_names(self.potential.features)
+        columns, _ = reference.coded(reference.values)
+        visits = reference.matrix(columns, np.ones(columns.shape))
+        found = list(zip(names, self.main_effects().tolist(), visits.sum(axis=0) > 0, strict=True))
         if self.interactions is None:
-            return self.shown_main
-        curved, (first, second) = self._curved, self._pairs
-        curvature = self.curvature * self.reference.bend_size[self.reference.owners]
-        pairs = self.interactions[first, second] * self._has_unit[first] * self._has_unit[second]
-        return np.concatenate([self.shown_main, curvature[curved], pairs])
-
-    def effects(self) -> Effects:
-        evidence = self.reference.evidence
-        first = np.arange(len(self.main))
-        second, states = np.full(len(first), NONE), evidence.sum(axis=0)
-        if self.interactions is not None:
-            first = np.concatenate([first, self._curved, self._pairs[0]])
-            second = np.concatenate([second, self._curved, self._pairs[1]])
-            dense = evidence.toarray()
-            states = (dense.T @ dense)[first, np.where(second == NONE, first, second)]
-        features = self.potential.features
-        return Effects(features, first, second, self.effect_values(), states.astype(np.int64))
+            return found
+        dense = visits.astype(np.float32).toarray()
+        is_seen = dense.T @ dense > 0
+        curvature = self.curvature * reference.bend_size[reference.owners]
+        numbers = np.flatnonzero(~reference.is_category[reference.owners])
+        found += [(f"{names[column]}^2", float(curvature[column]), True) for column in numbers]
+        pairs = self.interactions * np.outer(self._has_unit, self._has_unit)
+        apart = zip(*np.nonzero(reference.owners[:, None] < reference.owners), strict=True)
+        return found + [
+            (f"{names[a]} & {names[b]}", float(pairs[a, b]), is_seen[a, b]) for a, b in apart
+        ]
 
     def _main_effects(self, columns: np.ndarray, numbers: np.ndarray) -> np.ndarray:
         return self.main[columns] * numbers + self.curvature[columns] * self.reference.bend(numbers)
@@ -101,11 +94,3 @@ class Decomposition:
     @cached_property
     def _has_unit(self) -> np.ndarray:
         return (self.reference.is_category | self.reference.varies)[self.reference.owners]
-
-    @cached_property
-    def _curved(self) -> np.ndarray:
-        return np.flatnonzero(~self.reference.is_category[self.reference.owners])
-
-    @cached_property
-    def _pairs(self) -> tuple[np.ndarray, ...]:
-        return np.nonzero(self.reference.owners[:, None] < self.reference.owners)

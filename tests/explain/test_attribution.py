@@ -2,14 +2,25 @@ from itertools import permutations, product
 
 import numpy as np
 import pytest
-from explaining import categories, decomposed
+from explaining import categories
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vrail_pl import Feature
-from vrail_pl.explain.refitting import fit_polynomial
+from vrail_pl import Feature, Potential, PotentialEstimator
+from vrail_pl.explain.attribution import parts_of
+from vrail_pl.shaping.terms import Term
 
 GRID = list(product(range(2), repeat=2))
+
+
+def decomposed(features, states, linear, quadratic=None, constant=0.0):
+    quadratic = None if quadratic is None else np.array(quadratic, float)
+    potential = Potential(features, constant, np.array(linear, float), quadratic)
+    return parts_of(potential, np.array(states, np.float32))
+
+
+def effects(parts):
+    return {name: value for name, value, _ in parts.effects()}
 
 
 @st.composite
@@ -48,7 +59,7 @@ def test_an_and_gate_worked_by_hand():
     both[1, 3] = 4
     found = decomposed(categories(a=2, b=2), GRID, np.zeros(4), both)
     assert found.baseline == 1
-    assert found.effects().as_dict() == {
+    assert effects(found) == {
         **{"a=0": -1, "a=1": 1, "b=0": -1, "b=1": 1},
         **{"a=0 & b=0": 1, "a=0 & b=1": -1, "a=1 & b=0": -1, "a=1 & b=1": 1},
     }
@@ -61,12 +72,12 @@ def test_numbers_worked_by_hand():
     spread = (8 / 3) ** 0.5
     expected = {"x": 4 + 6, "y": 6 * spread, "x & y": 3 * spread, "x^2": 0, "y^2": 0}
     assert found.baseline == pytest.approx(5 + 12)
-    assert found.effects().as_dict() == pytest.approx(expected)
+    assert effects(found) == pytest.approx(expected)
 
 
 def test_a_curvature_is_the_spread_of_what_no_line_explains():
     found = decomposed((Feature(name="x"),), [[-1], [0], [1]], [0], [[-3]])
-    assert found.effects().as_dict() == pytest.approx({"x": 0, "x^2": -np.std([3, 0, 3])})
+    assert effects(found) == pytest.approx({"x": 0, "x^2": -np.std([3, 0, 3])})
 
 
 @settings(max_examples=60)
@@ -92,33 +103,40 @@ def test_shapley_values_equal_brute_force(found):
 
 @settings(max_examples=40)
 @given(problems())
-def test_main_effects_are_conditional_means(found):
-    grid = product_of_marginals(found)
-    values, mains = phi(found)(grid), found.main_effects_at(grid)
-    for feature, column in enumerate(grid.T):
-        means = [values[column == value].mean() - values.mean() for value in column]
-        assert mains[:, feature] == pytest.approx(means, abs=1e-9)
-
-
-@settings(max_examples=40)
-@given(problems())
 def test_two_weightings_of_one_function_have_the_same_effects(found):
     potential, grid = found.potential, product_of_marginals(found)
     # The refit has its own scaling, and the smallest of the weights that give these values.
-    refit = fit_polynomial(potential.features, potential.form, grid, phi(found)(grid), 1e-11)
-    other = type(found)(refit, found.reference)
-    assert not np.allclose(refit.linear, potential.linear)
-    assert other.effect_values() == pytest.approx(found.effect_values(), abs=1e-4)
+    estimator = PotentialEstimator(potential.features, form=potential.form, ridge=1e-11)
+    estimator.fit(grid, phi(found)(grid))
+    other = parts_of(estimator.potential(), found.reference.values)
+    assert not np.allclose(other.potential.linear, potential.linear)
+    assert effects(other) == pytest.approx(effects(found), abs=1e-4)
 
 
-def test_effects_on_few_or_no_states_are_marked_and_ranked_last():
-    states = [(0, 0)] * 6 + [(1, 1)] * 6 + [(0, 1)]
-    effects = decomposed(categories(a=3, b=2), states, [0, 1, 99, 0, 2], np.zeros((5, 5))).effects()
-    support = {effects.name(i): effects.states[i] for i in effects.ranked()}
-    assert [support[x] for x in ("a=0", "a=2", "a=0 & b=1", "a=1 & b=0")] == [7, 0, 1, 0]
-    thin = effects.is_thin[effects.ranked()].tolist()
-    assert thin == [False] * 6 + [True] * 5
-    assert list(support).index("a=2") == 6
+def test_an_additive_potential_has_the_effects_of_the_same_polynomial():
+    # Φ = −3x² + 2xy + 5 where the door is 1, on states where the features vary on their own.
+    features = Feature(name="x"), Feature(name="y"), *categories(door=2)
+    x, y, door = np.array([-1.0, 0, 1]), np.array([-2.0, 2]), np.arange(2.0)
+    terms = (
+        Term((0,), (x,), -3 * x**2),
+        Term((2,), (door,), 5 * door),
+        Term((0, 1), (x, y), 2 * np.outer(x, y)),
+    )
+    states = np.array(list(product(x, y, door)), np.float32)
+    additive = parts_of(Potential(features, 1.0, terms=terms), states)
+    weights = np.zeros((4, 4))
+    weights[0, :2] = -3, 2
+    polynomial = decomposed(features, states, [0, 0, 0, 5], weights, 1.0)
+    expected = {name: x for name, x in effects(polynomial).items() if abs(x) > 1e-9}
+    assert {k: x for k, x in effects(additive).items() if abs(x) > 1e-9} == pytest.approx(expected)
+    assert additive.baseline == pytest.approx(polynomial.baseline)
+    np.testing.assert_allclose(additive.shapley(states), polynomial.shapley(states), atol=1e-9)
+
+
+def test_combinations_that_were_never_visited_are_marked():
+    parts = decomposed(categories(a=3, b=2), [(0, 0), (1, 1), (0, 1)], range(5), np.ones((5, 5)))
+    unseen = {name for name, _, is_seen in parts.effects() if not is_seen}
+    assert unseen == {"a=2", "a=1 & b=0", "a=2 & b=0", "a=2 & b=1"}
 
 
 def test_a_large_batch_is_split_without_losing_rows():

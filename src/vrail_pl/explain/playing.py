@@ -1,0 +1,232 @@
+"""Gathering evidence by playing: the agent, the agent with mistakes, chance and the explanation."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
+from time import perf_counter
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from vrail_pl.envs.making import episode_seed
+from vrail_pl.envs.playing import Player
+from vrail_pl.explain.evidence import Episode, Visits
+from vrail_pl.explain.policy import Preferences
+
+DEFAULT_STEPS, FEWEST_STEPS = 100_000, 1000
+SECONDS = 30.0
+
+# Each kind of play has episodes of its own, and a share of the steps and of the time.
+_TESTED, _NOISY, _PRACTISED, _VALIDATED = (n << 33 for n in range(1, 5))
+_TEST_SHARE, _RANDOM_SHARE, _NOISY_SHARE, _ROUND_SHARE = 0.1, 0.04, 0.2, 0.04
+_TEST_EPISODES, _ROUND_EPISODES = 50, 100
+_MISTAKE_RATES = 0.0, 0.2, 0.5
+_ROUNDS = 5
+_LATEST_EXPERIMENT = 0.005  # as a share of the steps
+_CHUNK = 256
+
+Policy = Callable[[Any], int]  # from a snapshot, or None, to an action's number
+Watcher = Callable[[bool], None]  # called in each state, and told whether it is the last
+
+
+class Subject(Protocol):
+    """The agent that is explained, as it faces the player's current state."""
+
+    gamma: float
+
+    def observe(self) -> Any:
+        """A snapshot of the current state, which later steps leave as it is."""
+
+    def choose(self, snapshot: Any) -> int:
+        """The number of its greedy action, given the snapshot that was just taken."""
+
+    def assess(self, snapshots: Sequence[Any]) -> tuple[np.ndarray, np.ndarray | None]:
+        """Its score of each action [n, actions], and of each state [n] if that is not their best.
+
+        A state's score is NaN if the agent has no values.
+        """
+
+
+class Played(NamedTuple):
+    episodes: list[Episode]
+    visits: list[Visits]  # for each episode, where the agent was asked
+
+    @property
+    def mean_return(self) -> float:
+        return float(np.mean([episode.rewards.sum() for episode in self.episodes]))
+
+
+class Playground:
+    """An agent in its environment, with a budget for playing.
+
+    Args:
+        subject: The agent.
+        player: Its environment, open.
+        steps: About how many steps all play may take. A slow environment also stops at `SECONDS`.
+        seed: Decides the episodes and the random actions.
+    """
+
+    def __init__(self, subject: Subject, player: Player, steps: int, seed: int) -> None:
+        self.subject, self.player, self.steps, self.seed = subject, player, steps, seed
+        self.was_hurried = False
+        self._rng = np.random.default_rng(seed)
+        self._numbers = count()
+        self._longest = steps  # of the agent's own episodes
+
+    def agent(self, episodes: int = _TEST_EPISODES, watch: Watcher | None = None) -> Played:
+        """Greedy play."""
+        policies = [self.subject.choose] * episodes
+        played = self._play(policies, _TESTED, _TEST_SHARE, None, watch=watch)
+        self._longest = max(len(episode.rewards) for episode in played.episodes)
+        return played
+
+    def random(self) -> Played:
+        policies = [self._random_action] * _TEST_EPISODES
+        return self._play(policies, _TESTED, _RANDOM_SHARE, self._patience, ask=False)
+
+    def with_mistakes(self, has_values: bool) -> Played:
+        """Some actions are random, so that the agent also meets the states that it avoids.
+
+        An agent without values makes no mistakes after some step, and its return from there on
+        stands in for them.
+        """
+        ends: list[float] = []
+
+        def policies() -> Iterable[Policy]:
+            for number in count():
+                ends.append(np.inf if has_values else self._rng.uniform(0, self._longest / 2))
+                rates = _MISTAKE_RATES if has_values else (0.5, 1.0)
+                yield self._erring(rates[number % len(rates)], ends[-1])
+
+        played = self._play(policies(), _NOISY, _NOISY_SHARE, self._patience, whole=False)
+        if not has_values:
+            for episode, visits, end in zip(*played, ends, strict=False):
+                is_own = np.arange(len(episode.rewards)) >= end
+                visits.worth[is_own] = episode.returns(self.subject.gamma)[is_own]
+        return played
+
+    def taught(self, visits: Visits, *, pairs: bool) -> tuple[Preferences, float]:
+        """Preferences that are refitted with the states that they lead to (Ross et al., 2011).
+
+        The round that played best is returned, with its return.
+        """
+        features, seen = self.player.task.features, [visits.sample(8000)]
+        rounds = []
+        for number in range(_ROUNDS):
+            model = Preferences.fitted(features, Visits.joined(seen), pairs=pairs)
+            policies = [self._following(model)] * _ROUND_EPISODES
+            first = _PRACTISED + number * _ROUND_EPISODES
+            played = self._play(policies, first, _ROUND_SHARE, self._patience)
+            seen.append(Visits.joined(played.visits).sample(3000))
+            rounds.append((model, played.mean_return))
+        return max(reversed(rounds), key=lambda x: x[1])
+
+    def test(self, model: Preferences, episodes: int) -> Played:
+        """On the episodes that the agent played, which the preferences were not fitted to."""
+        policies = [self._following(model)] * episodes
+        return self._play(policies, _TESTED, 2 * _TEST_SHARE, self._patience, ask=False)
+
+    def depends_on_actions(self, episode: Episode, step: int, feature: int) -> bool | None:
+        """Whether other actions, up to `step`, keep `feature` from changing as it did there.
+
+        None if the environment does not repeat the episode, or that would take too long.
+        """
+        if self.was_hurried or step > _LATEST_EXPERIMENT * self.steps:
+            return None
+        player, outcomes = self.player, []
+        for lead in 1, 3, 10:
+            start = max(0, step + 1 - lead)
+            player.reset(episode.seed)
+            for action in episode.actions[:start].tolist():
+                if player.running:
+                    player.step(action)
+            if not (player.running and np.array_equal(player.reader.values, episode.values[start])):
+                return None
+            for action in episode.actions[start : step + 1].tolist():
+                if player.running:
+                    player.step(self._random_action(None, other_than=action))
+            if player.episode_length > step:
+                outcomes.append(player.reader.values[feature] == episode.values[step, feature])
+        return any(outcomes)
+
+    @property
+    def _patience(self) -> int | None:
+        """Other play is cut off long after the agent would have finished, where nothing ends it."""
+        return None if self.player.own_time_limit else max(1000, 3 * self._longest)
+
+    def _random_action(self, _: Any, other_than: int = -1) -> int:
+        allowed = self.player.reader.mask.nonzero()[0]
+        if other_than >= 0 and len(allowed) > 1:
+            allowed = allowed[allowed != other_than]
+        return int(allowed[int(self._rng.random() * len(allowed))])
+
+    def _erring(self, rate: float, end: float) -> Policy:
+        def policy(snapshot: Any) -> int:
+            errs = self.player.episode_length < end and self._rng.random() < rate
+            return self._random_action(None) if errs else self.subject.choose(snapshot)
+
+        return policy
+
+    def _following(self, model: Preferences) -> Policy:
+        reader = self.player.reader
+        return lambda _: model.choose(reader.values, reader.mask)
+
+    def _play(
+        self,
+        policies: Iterable[Policy],
+        first: int,
+        share: float,
+        limit: int | None,
+        *,
+        ask: bool = True,
+        whole: bool = True,
+        watch: Watcher | None = None,
+    ) -> Played:
+        """An episode for each policy, while `share` of the budget lasts, and at least one."""
+        played, left = Played([], []), int(share * self.steps)
+        deadline = perf_counter() + share * SECONDS
+        for number, policy in enumerate(policies):
+            seed = episode_seed(self.seed, first + number, evaluation=True)
+            self.player.reset(seed, limit if whole else min(limit or left, left))
+            # The time for a whole episode is generous, since a part of one has no return.
+            episode, visits = self._episode(policy, ask, deadline + whole * SECONDS, watch)
+            played.episodes.append(episode._replace(seed=seed))
+            played.visits.extend(visits)
+            left -= len(episode.rewards)
+            self.was_hurried |= (is_late := perf_counter() > deadline)
+            if left <= 0 or is_late:
+                break
+        return played
+
+    def _episode(
+        self, policy: Policy, ask: bool, deadline: float, watch: Watcher | None
+    ) -> tuple[Episode, list[Visits]]:
+        player, reader = self.player, self.player.reader
+        values, masks, actions, rewards = [reader.values.copy()], [], [], []
+        snapshots, assessed = [], []
+        is_late = False
+        while player.running and not is_late:
+            if watch:
+                watch(False)
+            snapshots.append(self.subject.observe() if ask else None)
+            masks.append(reader.mask.copy())
+            actions.append(policy(snapshots[-1]))
+            player.step(actions[-1])
+            values.append(reader.values.copy())
+            rewards.append(player.own_reward)
+            is_late = perf_counter() > deadline
+            if ask and (len(snapshots) == _CHUNK or is_late or not player.running):
+                assessed.append(self.subject.assess(snapshots))
+                snapshots = []
+        if watch:
+            watch(True)
+        cut_off = player.cut_off or player.running
+        episode = Episode(
+            np.array(values), np.array(actions), np.array(rewards), player.terminated, cut_off
+        )
+        if not ask:
+            return episode, []
+        scores = np.where(masks, np.concatenate([x for x, _ in assessed]), -np.inf)
+        own = [worth for _, worth in assessed if worth is not None]
+        worth = np.concatenate(own, dtype=float) if own else scores.max(axis=1)
+        numbers = np.full(len(scores), next(self._numbers))
+        return episode, [Visits(episode.values[:-1], worth, scores, numbers)]

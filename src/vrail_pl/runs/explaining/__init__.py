@@ -1,0 +1,1 @@
+"""Explanations of a run, of any other agent, and of logged data."""
