@@ -110,7 +110,7 @@ def test_a_frozen_potential_moves_to_a_variant_and_stays_frozen(run, tmp_path):
 
 def test_the_tabular_agent_refuses_a_networks_settings(tmp_path):
     with pytest.raises(
-        InputError, match="unexpected keyword argument '(batch_size|updates_per_step|warmup_steps)"
+        InputError, match=r"unexpected keyword argument '(batch_size|updates_per_step|warmup_steps)"
     ):
         quick_fit(tmp_path, TAXI, agent={"class_path": "vrail_pl:TabularAgent"}, steps=1)
 
