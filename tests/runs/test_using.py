@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from running import QUICK, QUICK_FLAGS, TESTS, outcome, quick_fit
+from scripted import QUIET, scripted_fit
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -132,6 +133,13 @@ def test_init_starts_with_the_sources_values_and_settings(change, source, tmp_pa
     assert (run.config.agent.hidden, run.summary["env_steps"]) == ((24, 24), 50)
     assert (start.q_values.argmax(1) == expected.argmax(1)).mean() > 0.99
     assert np.abs(start.q_values - expected).mean() < 0.05 * np.abs(expected).mean()
+
+
+def test_init_never_hands_over_worse_than_it_began_with(tmp_path):
+    scripted_fit(tmp_path / "source", 50, good=(50, 50))
+    run = fit(QUIET, init=tmp_path / "source", steps=700, out=tmp_path / "run", trust_code=True)
+    assert (run.moment["env_steps"], run.summary["greedy_return"]["mean"]) == (0, 10)
+    assert run.potential(0) == pytest.approx(0.5)
 
 
 def test_a_run_that_began_with_init_resumes_without_its_source(source, command, home):

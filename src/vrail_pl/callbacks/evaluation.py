@@ -55,6 +55,7 @@ class GreedyEvaluation(LoopCallback):
         results: After training, the chosen policy's figures as in summary.json.
         exported_potential: After training, its potential as JSON.
         potential_function: After training, the same as a function. A custom form has one too.
+        initial: A trained policy that the run began with, which also enters the race.
         should_stop: Once this is true, an evaluation ends at its next step and counts for nothing.
     """
 
@@ -76,6 +77,7 @@ class GreedyEvaluation(LoopCallback):
         )
         self.history: list[dict[str, Any]] = []
         self.best: Moment | None = None
+        self.initial: Moment | None = None
         self.results: dict[str, Any] = {}
         self.exported_potential: str | None = None
         self.potential_function: PotentialFunction | None = None
@@ -206,7 +208,10 @@ class GreedyEvaluation(LoopCallback):
         most = int(selection.MOST_SHARE * steps) - min(self._steps_taken, steps // 4)
 
         is_measured = self.settings.final_episodes != 0
-        spare = allowed - max(int(_MEASURING_SHARE * allowed), self._longest_recent_episode())
+        # A better policy than training has seen may last until the time limit.
+        whole_episode = min(self.data.player.own_time_limit or 0, allowed // 2)
+        kept = max(int(_MEASURING_SHARE * allowed), whole_episode, self._longest_recent_episode())
+        spare = allowed - kept
         random = self._play_at_random(int(_RANDOM_SHARE * allowed), spare) if is_measured else None
         chosen = self._choose(last, max(0, spare - (evaluator.steps_taken - before)))
         chosen.restore(self.loop, self.data)
@@ -244,7 +249,7 @@ class GreedyEvaluation(LoopCallback):
         if self._every_cycles is None:
             return last
         by_step = {last.env_steps: last}
-        for moment in filter(None, [self.best, *reversed(self._snapshots)]):
+        for moment in filter(None, [self.initial, self.best, *reversed(self._snapshots)]):
             by_step.setdefault(moment.env_steps, moment)
         candidates = [replace(moment, returns=[]) for moment in by_step.values()]
         candidates = candidates[: max(1, int(steps / self._usual_length()))]
@@ -340,6 +345,7 @@ class GreedyEvaluation(LoopCallback):
         return {
             "history": self.history,
             "best": vars(self.best) if self.best else None,
+            "initial": vars(self.initial) if self.initial else None,
             "snapshots": [vars(moment) for moment in self._snapshots],
             "passes": self._passes,
             "steps_taken": self._steps_taken,
@@ -349,6 +355,7 @@ class GreedyEvaluation(LoopCallback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.history, self._passes = state_dict["history"], state_dict["passes"]
         self.best = state_dict["best"] and Moment.stored_in(state_dict["best"])
+        self.initial = state_dict.get("initial") and Moment.stored_in(state_dict["initial"])
         self._snapshots = [Moment.stored_in(x) for x in state_dict.get("snapshots", ())]
         self._steps_taken = state_dict.get("steps_taken", 0)
         self._is_due = state_dict.get("is_due", False)

@@ -126,7 +126,8 @@ class Autosave(LoopCallback):
         if best and not is_outdated:
             return best
         now = Moment.now(self.loop, self.data)
-        now.make_fit(self.loop, self.data.sample_states)
+        if now.env_steps:
+            now.make_fit(self.loop, self.data.sample_states)
         return now
 
     def _write_best(self, best: Moment, **header: Any) -> None:

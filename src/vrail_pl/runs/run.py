@@ -302,9 +302,11 @@ class Run:
     def _fitted_moment(self) -> Moment:
         """Only best.ckpt holds its fit, and only since format version 2."""
         config, moment = self.config, self._moment
-        moment.make_fit(
-            self.loop, lambda: states_to_fit(self.replay, config.data, config.seed, moment.cycle)
-        )
+        if moment.env_steps:
+            moment.make_fit(
+                self.loop,
+                lambda: states_to_fit(self.replay, config.data, config.seed, moment.cycle),
+            )
         return moment
 
     @cached_property

@@ -40,6 +40,7 @@ from vrail_pl.runs.resuming import check_resumable, how_to_resume
 from vrail_pl.runs.signals import DeferredSignals
 from vrail_pl.runs.summary import write_summary
 from vrail_pl.shaping.potential import Potential
+from vrail_pl.training.moments import Moment
 
 
 def train(
@@ -71,13 +72,14 @@ def train(
     with player, _own_process_state(config):
         data, given = build_data(config, player), header.get("agent_settings")
         loop = build_loop(config, data.task, _frozen_potential(config, checkpoint), given)
-        if source:
-            warm_start.start_from(source, config, loop, player)
-            source = None  # It may hold a replay.
 
         budget = Budget(config.cycles, config.step_cap)
         evaluation = GreedyEvaluation(**dict(config.evaluation))
         evaluation.should_stop = lambda: signals.received
+        if source:
+            warm_start.start_from(source, config, loop, player)
+            evaluation.initial = Moment.now(loop, data)
+            source = None  # It may hold a replay.
         autosave = Autosave(folder, config, evaluation, signals, {"agent_settings": given})
         in_order = [
             # The closing evaluation may be long, so nothing is left to lose during it.
@@ -128,7 +130,7 @@ def _reporting_callbacks(
         config.plots,
         evaluation=evaluation,
         history=history,
-        audience=wandb,
+        logger=wandb,
     )
     return [
         history,

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from vrail_pl._utils.errors import InputError
+from vrail_pl.agents.dqn import DQNAgent
 from vrail_pl.config.loading import Tree
 from vrail_pl.config.settings import Config
 from vrail_pl.envs.playing import Player
@@ -49,6 +50,10 @@ def start_from(source: Run, config: Config, loop: BiLevelLoop, player: Player) -
             f"The agent in {source.folder} does not fit the new one. Of the settings that changed "
             f"({changed or 'none'}), those that shape its networks must stay."
         ) from error
+    if isinstance(loop.agent, DQNAgent):
+        # Training acts with the online network, but the policy that was chosen is its average.
+        for network in loop.agent.values.networks:
+            network.load_state_dict(loop.agent.policy_network.state_dict())
     player.load_state_dict(source.checkpoint.get("player", {}))
 
     old_estimator = source.loop.estimator

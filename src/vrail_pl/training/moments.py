@@ -60,7 +60,7 @@ class Moment:
 
     def make_fit(self, loop: BiLevelLoop, sample_states: Callable[[], States]) -> None:
         """Fill in `fit`. The loop must hold this moment's weights."""
-        if self.fit is None and self.env_steps:
+        if self.fit is None:
             fitted = loop.fitted_estimator(sample_states, between_cycles=self.between_cycles)
             self.fit = fitted.state_dict() if fitted else None
 

@@ -8,7 +8,7 @@ from vrail_pl.agents.evaluation import Returns
 from vrail_pl.replay.collector import Episode
 
 _NEAR_OPTIMUM = 0.02
-_FEW_EPISODES = 10
+_FEW_EPISODES, _LEAST_ADVISED_STEPS = 10, 10_000
 
 
 def judge(
@@ -75,18 +75,17 @@ def _outcome(
 
 
 def _margin(returns: Returns) -> float | None:
-    """Half the interval. A single episode has none, and is held to its own spread by the other."""
-    if returns.high is None:
-        return None
-    return returns.high - returns.mean
+    """Half the interval, which a single episode does not have."""
+    return None if returns.high is None else returns.high - returns.mean
 
 
 def _advice(episodes: Sequence[Episode], steps: int, outcome: str) -> list[str]:
-    longer = f"Train for longer: add --resume --steps {4 * steps}."
+    longer = f"Train for longer: add --resume --steps {max(4 * steps, _LEAST_ADVISED_STEPS)}."
     if len(episodes) < _FEW_EPISODES:
         return [
-            f"Training finished only {len(episodes)} episodes. {longer}",
-            "If the task never ends, give it a time limit with --env.max_episode_steps.",
+            longer,
+            f"Training finished fewer than {_FEW_EPISODES} episodes. If they never end, or take "
+            "longer than the task needs, set --env.max_episode_steps.",
         ]
     if len({episode.total_reward for episode in episodes}) == 1:
         return [

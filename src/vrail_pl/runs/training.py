@@ -1,1 +1,0 @@
-import vrail_pl.runs.trainer  # noqa: F401
