@@ -9,6 +9,7 @@ import pytest
 from vrail_pl import Potential, load_run
 from vrail_pl.cli import main
 from vrail_pl.study.running import run_study
+from vrail_pl.study.tuning.running import tune
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -68,6 +69,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(walk, cluster, tm
     config = load_run(folder).config
     assert (config.env.id, config.potential.file) == (f"{walk.parent}/walk.py:Walk", str(frozen))
     assert str(frozen) in (folder / "config.yaml").read_text()
+
+    # Tuning resumes a trial on whichever worker is free, so its folder has to travel there.
+    options = {"trials": 1, "confirm_seeds": 4, "space": {"agent.gamma": [0.5, 0.6]}}
+    tuning = tune(walk, out=tmp_path / "tuning", scheduler=address, **options, **watched)
+    summary = json.loads((tmp_path / "tuning/trials/0/summary.json").read_text())
+    assert summary["env_steps"] == tuning.steps and all(tuning.confirmation.tuned)
 
     fault.write_text("raise")
     study = run_study([walk], seeds=[0], out=tmp_path / "bad", scheduler=address, settings=watched)

@@ -21,6 +21,11 @@ def add_study_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", required=True, metavar="DIR", help="the folder; finished runs in it are kept")
     add("--seeds", default="0-29", help="such as 0-9 or 1,5,7 (default: 0-29)")
+    add_worker_arguments(parser)
+
+
+def add_worker_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add("--jobs", type=int, metavar="N", help="worker processes (default: one for each core)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 

@@ -1,0 +1,56 @@
+"""What five minutes of `vrail-pl tune` gain, measured on seeds that it never saw.
+
+    python benchmarks/tuning.py [TASK ...] [--minutes 5] [--seeds 30] [--out DIR]
+
+It needs two idle cores, and `pip install popgym` for the first task. A task is a name below or
+anything that `--env` takes. Each is tuned once. Then the defaults and `best.yaml` are trained on
+further seeds for as many steps as the search's runs had.
+"""
+
+import argparse
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from vrail_pl.study.planning import run_folder
+from vrail_pl.study.running import run_study
+from vrail_pl.study.terminal import print_tables
+from vrail_pl.study.tuning.confirmation import Confirmation
+from vrail_pl.study.tuning.running import tune
+from vrail_pl.study.tuning.scoring import Result
+
+TASKS = {
+    "position_only": "popgym:popgym-PositionOnlyCartPoleEasy-v0",
+    "lunar_lander": "LunarLander-v3",
+    "frozen_lake": "FrozenLake8x8-v1",
+}
+FIRST_SEED = 5000
+
+
+def measure(env: str, out: Path, minutes: float, count: int, jobs: int) -> None:
+    started = time.monotonic()
+    tuning = tune(env=env, out=out / "tuning", minutes=minutes, jobs=jobs)
+    print(f"{env}: tuned in {time.monotonic() - started:.0f} s, on runs of {tuning.steps:,} steps")
+    print(tuning.conclusion, flush=True)
+    if not (tuning.changes and count):
+        return
+    configs = {"defaults": {"env": env}, "tuned": tuning.best}
+    seeds, study = range(FIRST_SEED, FIRST_SEED + count), out / "check"
+    settings = {"steps": tuning.steps, "wandb.mode": "disabled", "evaluation.final_episodes": 20}
+    run_study(configs, seeds=seeds, out=study, settings=settings, jobs=jobs)
+    runs = ([Result.read(run_folder(study, name, seed)) for seed in seeds] for name in configs)
+    print_tables([Confirmation(*runs).table()])
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=list(TASKS), metavar="TASK")
+    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--seeds", type=int, default=30, help="for the check afterwards")
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--out", type=Path, help="keep the folders here")
+    arguments = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        for number, task in enumerate(arguments.tasks):
+            out = Path(arguments.out or scratch, task if task in TASKS else str(number))
+            measure(TASKS.get(task, task), out, arguments.minutes, arguments.seeds, arguments.jobs)

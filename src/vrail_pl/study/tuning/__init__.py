@@ -1,0 +1,1 @@
+"""Searching for better settings, and confirming them on fresh seeds."""
