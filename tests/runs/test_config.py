@@ -36,13 +36,14 @@ def test_a_shipped_config_reads_back_the_same_and_needs_no_trust(name, tmp_path)
     ],
 )
 def test_another_fit_sets_aside_unused_settings_below_it_but_not_its_own(control, tmp_path):
-    assert resolve_config("doorkey", {"potential.form": "linear"}).potential.ridge == 0.1
-    assert resolve_config("doorkey").potential.changed() == {"ridge"}
-    extending = config_of(f"extends: doorkey\npotential: {control}", tmp_path / "control.yaml")
-    assert extending == resolve_config("doorkey", {"potential": control})
+    (base := tmp_path / "base.yaml").write_text("potential: {ridge: 0.1}")
+    assert resolve_config(base, {"potential.form": "linear"}).potential.ridge == 0.1
+    assert resolve_config(base).potential.changed() == {"ridge"}
+    extending = config_of(f"extends: base.yaml\npotential: {control}", tmp_path / "control.yaml")
+    assert extending == resolve_config(base, {"potential": control})
     assert extending.potential.changed() == set(control)
     with pytest.raises(InputError, match="ridge does not apply"):
-        resolve_config("doorkey", {"potential": {**control, "ridge": 0.1}})
+        resolve_config(base, {"potential": {**control, "ridge": 0.1}})
 
 
 def test_configs_as_people_write_and_save_them(tmp_path):
