@@ -9,7 +9,8 @@ from torch import nn
 from vrail_pl import InputError, Potential, fit, load_run
 from vrail_pl.agents.evaluation import Played, Returns
 from vrail_pl.training.moments import Moment
-from vrail_pl.training.selection import allowance, race, ranked
+from vrail_pl.training.allowance import allowance
+from vrail_pl.training.race import race, ranked
 from vrail_pl.training.verdict import judge
 
 

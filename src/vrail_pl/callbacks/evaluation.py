@@ -2,34 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, Literal
 
-import numpy as np
-
 from vrail_pl.agents import metrics
-from vrail_pl.agents.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator, Played, Returns
+from vrail_pl.agents.evaluation import Evaluator, Played, Returns
 from vrail_pl.callbacks.base import LoopCallback
 from vrail_pl.config.settings import EvaluationSettings
-from vrail_pl.shaping.potential import PotentialFunction
-from vrail_pl.training import selection
+from vrail_pl.training import allowance
+from vrail_pl.training.closing import ClosingEvaluation
 from vrail_pl.training.loop import CycleReport, RolloutReport
 from vrail_pl.training.moments import Moment
-from vrail_pl.training.verdict import judge
 
 PASSES_TO_SOLVE = 3
 
 _DEFAULT = EvaluationSettings()
 # Where a setting gives only one of the two, or a fixed cadence gives neither.
-_EPISODES, _STEPS, _FINAL_EPISODES, _FINAL_STEPS = 20, 2000, 100, 20_000
+_EPISODES, _STEPS = 20, 2000
 # The shares of training's steps that periodic evaluations take: brief ones, and full-sized ones.
 _BRIEF_STEPS, _BRIEF_SHARE, _FULL_SHARE = 300, 0.05, 0.2
-# Of the steps that are left at the end. The rest go to choosing the policy.
-_MEASURING_SHARE, _RANDOM_SHARE = 0.3, 0.08
-_FIRST_RACE_EPISODE = 1 << 31
 # The recent policies that enter the race, and the share of the run between two of them.
 _SNAPSHOTS, _SNAPSHOT_SPACING = 4, 1 / 16
-_RECENT_EPISODES, _LEAST_EPISODE_LIMIT = 20, 200
 
 
 class GreedyEvaluation(LoopCallback):
@@ -54,7 +46,6 @@ class GreedyEvaluation(LoopCallback):
         best: The best evaluated moment so far, and after training the chosen one.
         results: After training, the chosen policy's figures as in summary.json.
         exported_potential: After training, its potential as JSON.
-        potential_function: After training, the same as a function. A custom form has one too.
         initial: A trained policy that the run began with, which also enters the race.
         should_stop: Once this is true, an evaluation ends at its next step and counts for nothing.
     """
@@ -80,7 +71,6 @@ class GreedyEvaluation(LoopCallback):
         self.initial: Moment | None = None
         self.results: dict[str, Any] = {}
         self.exported_potential: str | None = None
-        self.potential_function: PotentialFunction | None = None
         self.should_stop: Callable[[], object] = lambda: False
         self.unfinished: Returns | None = None  # of an evaluation that was stopped
         self.is_playing = False
@@ -121,7 +111,9 @@ class GreedyEvaluation(LoopCallback):
             self._snapshots = [*self._snapshots, Moment.now(self.loop, self.data)][-_SNAPSHOTS:]
         if every == "auto":
             share = _BRIEF_SHARE if self._is_brief else _FULL_SHARE
-            is_affordable = self._periodic_steps_left() >= self._usual_length()
+            is_affordable = self._periodic_steps_left() >= allowance.usual_length(
+                self.data.collector
+            )
             self._is_due = self._steps_taken <= share * progress.steps and is_affordable
         else:
             self._is_due |= progress.cycles % every == 0
@@ -133,7 +125,8 @@ class GreedyEvaluation(LoopCallback):
 
     def on_train_end(self, *_: Any) -> None:
         with self._trying_other_weights() as last:
-            self._conclude(last)
+            rivals = [self.initial, self.best, *reversed(self._snapshots)]
+            self._conclude([last, *filter(None, rivals if self._every_cycles else [])])
 
     @contextmanager
     def holding_best(self) -> Iterator[Evaluator]:
@@ -170,9 +163,11 @@ class GreedyEvaluation(LoopCallback):
         settings, before = self.settings, self.evaluator.steps_taken
         with self._playing():
             if self._is_brief:
-                limits = self._periodic_steps_left(), self._episode_limit()
                 played = self.evaluator.episodes(
-                    _EPISODES, _BRIEF_STEPS, total_limit=limits[0], episode_limit=limits[1]
+                    _EPISODES,
+                    _BRIEF_STEPS,
+                    total_limit=self._periodic_steps_left(),
+                    episode_limit=allowance.episode_limit(self.data.collector),
                 )
             else:
                 count, steps = settings.episodes or _EPISODES, settings.steps or _STEPS
@@ -199,125 +194,21 @@ class GreedyEvaluation(LoopCallback):
         if self._is_unsolved() and not self.evaluator.table:
             self._check_solved(returns.mean)
 
-    def _conclude(self, last: Moment) -> None:
-        """Choose and measure a policy. None of this is saved, so the run can still be extended."""
-        evaluator, steps = self.evaluator, self.data.progress.steps
-        before, allowed = evaluator.steps_taken, selection.allowance(steps)
-        # Evaluations of a size that the settings asked for do not use up the closing ones' steps.
-        allowed -= min(self._steps_taken, allowed // 2)
-        most = int(selection.MOST_SHARE * steps) - min(self._steps_taken, steps // 4)
-
-        is_measured = self.settings.final_episodes != 0
-        # A better policy than training has seen may last until the time limit.
-        whole_episode = min(self.data.player.own_time_limit or 0, allowed // 2)
-        kept = max(int(_MEASURING_SHARE * allowed), whole_episode, self._longest_recent_episode())
-        spare = allowed - kept
-        random = self._play_at_random(int(_RANDOM_SHARE * allowed), spare) if is_measured else None
-        chosen = self._choose(last, max(0, spare - (evaluator.steps_taken - before)))
-        chosen.restore(self.loop, self.data)
-        chosen.make_fit(self.loop, self.data.sample_states)
-        taken = evaluator.steps_taken - before
-        greedy = self._measure(allowed - taken, most - taken) if is_measured else None
+    def _conclude(self, candidates: list[Moment]) -> None:
+        closing = ClosingEvaluation(self.loop, self.data, self.evaluator, self.settings)
+        before = self.evaluator.steps_taken
+        chosen = closing.choose_and_measure(candidates, self._steps_taken)
         if self.should_stop():
-            self.unfinished = greedy
+            self.unfinished = closing.greedy
             return
-
-        self.best = chosen = replace(chosen, greedy_return=greedy.mean if greedy else None)
-        potential = chosen.potential(self.loop, self.data.env_settings.name)
+        self.best, potential = chosen, chosen.potential(self.loop, self.data.env_settings.name)
         self.exported_potential = potential.to_json() if potential else None
         source: Any = potential or chosen.estimator(self.loop)
-        self.potential_function = function = source.over(self.data.task.features)
-        exact, has_potential = evaluator.exact_return(), self.loop.estimator or self.loop.frozen
-        self.results = {
-            "policy": {"cycle": chosen.cycle, "env_steps": chosen.env_steps},
-            "greedy_return": greedy._asdict() if greedy else None,
-            "exact_return": exact,
-            "potential_r2": evaluator.exact_r2(function) if has_potential else None,
-            "verdict": judge(
-                greedy,
-                random,
-                self.data.episodes,
-                steps=steps,
-                threshold=self._threshold(random),
-                exact=exact,
-                optimum=evaluator.optimal_return(),
-            ),
-            "evaluation_steps": self._steps_taken + evaluator.steps_taken - before,
-        }
-
-    def _choose(self, last: Moment, steps: int) -> Moment:
-        if self._every_cycles is None:
-            return last
-        by_step = {last.env_steps: last}
-        for moment in filter(None, [self.initial, self.best, *reversed(self._snapshots)]):
-            by_step.setdefault(moment.env_steps, moment)
-        candidates = [replace(moment, returns=[]) for moment in by_step.values()]
-        candidates = candidates[: max(1, int(steps / self._usual_length()))]
-        episode_limit = self._episode_limit()
-
-        def play(moment: Moment, episode: int, steps_left: int) -> Played:
-            if self.should_stop():
-                return Played(0.0, steps_left, cut_off=True)
-            moment.restore(self.loop, self.data)
-            first, limit = _FIRST_RACE_EPISODE + episode, min(steps_left, episode_limit)
-            return self.evaluator.episodes(1, first_episode=first, episode_limit=limit)[0]
-
-        return selection.race(candidates, play, steps)
-
-    def _play_at_random(self, steps: int, most: int) -> Returns | None:
-        """None where `most` steps would not reach the end of an episode."""
-        early = [x.length for x in self.data.episodes[:_RECENT_EPISODES] if not x.cut_off]
-        if not early or early[0] > most or self.should_stop():
-            return None
-        played = self.evaluator.episodes(
-            _FINAL_EPISODES,
-            max(steps, 1),
-            FIRST_HELD_OUT_EPISODE,
-            total_limit=min(most, max(steps, 2 * max(early))),
-            policy=self.evaluator.random_policy(),
-        )
-        whole = [episode for episode in played if not episode.cut_off]
-        return Returns.of_played(whole) if whole else None
-
-    def _measure(self, allowed: int, most: int) -> Returns | None:
-        settings, evaluator = self.settings, self.evaluator
-        count = settings.final_episodes or _FINAL_EPISODES
-        if self.should_stop():
-            return None
-        if settings.final_episodes or settings.final_steps:
-            steps = settings.final_steps or _FINAL_STEPS
-            return evaluator.play(count, steps, FIRST_HELD_OUT_EPISODE)
-        if most < 1:
-            return None
-        # An episode that is known to end may run past the allowance, but an endless one may not.
-        longest = max((x.length for x in self.data.episodes if not x.cut_off), default=0)
-        limit = min(most, max(allowed, 2 * longest))
-        played = evaluator.episodes(count, allowed, FIRST_HELD_OUT_EPISODE, total_limit=limit)
-        return Returns.of_played(played)
+        self.results = closing.results(chosen, source.over(self.data.task.features))
+        self.results["evaluation_steps"] = self._steps_taken + self.evaluator.steps_taken - before
 
     def _periodic_steps_left(self) -> int:
-        return self.data.progress.steps // 4 - self._steps_taken
-
-    def _usual_length(self) -> float:
-        lengths = [episode.length for episode in self.data.episodes[-_RECENT_EPISODES:]]
-        return max(float(np.mean(lengths or [1])), self.data.collector.episode_steps)
-
-    def _episode_limit(self) -> int:
-        """Where there is no time limit, a policy that walks in circles must not take every step."""
-        own_limit = self.data.player.own_time_limit
-        return own_limit or max(_LEAST_EPISODE_LIMIT, 3 * self._longest_recent_episode())
-
-    def _longest_recent_episode(self) -> int:
-        return max((x.length for x in self.data.episodes[-_RECENT_EPISODES:]), default=0)
-
-    def _threshold(self, random: Returns | None) -> float | None:
-        if self.settings.solved_return is not None:
-            return self.settings.solved_return
-        spec = self.data.env.unwrapped.spec
-        threshold = None if spec is None else spec.reward_threshold
-        # Another time limit or reward can make the registered threshold meaningless.
-        is_trivial = threshold is not None and random and random.mean >= threshold
-        return None if is_trivial else threshold
+        return allowance.periodic_steps_left(self.data.progress.steps, self._steps_taken)
 
     def _log(self, returns: Returns) -> None:
         row = {"eval/greedy_return": returns.mean, "eval/cut_off": returns.cut_off}

@@ -45,4 +45,8 @@ class ProgressDisplay(LoopCallback):
         parts += [text.format(latest[name]) for name, text in _SHOWN.items() if name in latest]
         if self.evaluation and self.evaluation.is_playing:
             parts.append(f"evaluating, {self.evaluation.evaluator.steps_taken:,} steps")
+        elif self.data.collector.is_retracing:
+            parts.append(
+                f"playing the last episode again, {self.data.player.episode_length:,} steps"
+            )
         return " | ".join(parts), budget.spent

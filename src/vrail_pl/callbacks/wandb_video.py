@@ -11,7 +11,7 @@ from PIL import Image
 from vrail_pl._utils.generators import borrowed_global_generators
 from vrail_pl.agents.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
-from vrail_pl.training.selection import MOST_SHARE
+from vrail_pl.training.allowance import MOST_SHARE
 
 _MOST_STEPS = 300
 _MOST_SHARE_OF_TRAINING = 0.02

@@ -99,7 +99,7 @@ class Collector:
         self.can_pause_anywhere = False
         self.is_paused = False  # Whether the agent was last sent away before its rollout's end.
         self.is_displaced = False  # Whether the environment is elsewhere than training left it.
-        self._is_interrupted = False
+        self.is_retracing = self._is_interrupted = False
         self._pause_step = self._last_step = sys.maxsize
         self._deadline = math.inf
         self._limits_terminate = settings.time_limits == "terminate"
@@ -222,9 +222,11 @@ class Collector:
         statistics, generators = player.state_dict(), global_generators()
         player.rewind()
         set_global_generators(progress.generators_at_reset or generators)
+        self.is_retracing = True
         try:
             repeats = self._repeats()
         finally:
+            self.is_retracing = False
             player.load_state_dict(statistics)
             set_global_generators(generators)
         if self._is_interrupted:

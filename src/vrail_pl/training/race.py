@@ -1,4 +1,4 @@
-"""How many steps evaluation may take, and how they are spent on choosing a policy."""
+"""Choosing the best of a few policies with few steps."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,14 +6,7 @@ from collections.abc import Callable, Sequence
 from vrail_pl.agents.evaluation import Played
 from vrail_pl.training.moments import Moment
 
-# Evaluation takes half as many steps as training at first, and about a tenth in a long run.
-_BASE_STEPS, _LONG_RUN_SHARE, MOST_SHARE = 4000, 1 / 12, 0.5
 _MOST_ROUNDS = 400
-
-
-def allowance(training_steps: int) -> int:
-    """The steps that all of a run's evaluations are meant to take."""
-    return int(min(MOST_SHARE * training_steps, _BASE_STEPS + _LONG_RUN_SHARE * training_steps))
 
 
 def ranked(candidates: Sequence[Moment]) -> list[Moment]:
