@@ -15,7 +15,6 @@ from torch import nn
 
 from vrail_pl import InputError, fit, load_run
 from vrail_pl.features.feature import FUNCTION
-from vrail_pl.features.task import observed_mask
 from vrail_pl.runs.export import export
 from vrail_pl.runs.export_inputs import BatchReader
 
@@ -75,8 +74,7 @@ def played(run, steps=60):
                 player.running, seen = True, [observation] * run.task.history
                 run.reset()
             mask = info.get("action_mask")
-            run.reader.read_mask(observed_mask(observation) if mask is None else mask)
-            values.append(run.q_values(observation))
+            values.append(run.q_values(observation, mask))
             actions.append(run.act(observation, mask))
             masks.append(mask)
             rows.append([[part(x, leaf, run) for x in seen] for leaf in reader.leaves])
@@ -129,7 +127,10 @@ CASES = {
         sampled(OPTIONS, spaces.MultiDiscrete([2, 3])),
         {"potential.form": "none"},
     ),
-    "a normaliser and a function": (NORMALISED, {"features.function": lean}),
+    "a normaliser and a function": (
+        NORMALISED,
+        {"features.function": lean, "potential.form": "additive"},
+    ),
     "a form of the user's": ("Acrobot-v1", {"potential.form": own_form}),
     "a grid and a mission": ("minigrid:MiniGrid-Fetch-5x5-N2-v0", {"potential.form": "linear"}),
 }
