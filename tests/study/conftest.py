@@ -119,6 +119,7 @@ def written_study(tmp_path):
                     continue
                 summary = {
                     "crossings": {"5": at},
+                    "evaluations": [],
                     "converged": bool(at),
                     "solved_at": at and {"episode": at, "env_steps": 100 * at, "updates": 50 * at},
                     "greedy_return": {"mean": -(at or 1000)},

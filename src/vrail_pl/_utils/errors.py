@@ -53,11 +53,13 @@ def located(error: BaseException) -> str:
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    """A sentence to append that names the closest match, or nothing."""
     matches = get_close_matches(typed, list(known), n=1)
     return f" Did you mean {matches[0]}?" if matches else ""
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:
+    """The first `most` names, and how many more there are."""
     names = list(names)
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

@@ -16,6 +16,7 @@ _SECONDS_BETWEEN_ATTEMPTS = (0.01, 0.05, 0.2, 0.5, 1.0)
 
 
 def read_text(path: Path, max_bytes: int) -> str:
+    """A user's UTF-8 file, or an `InputError` that says why it cannot be used."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             # A pipe or device has no size to ask for.
@@ -31,6 +32,7 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def check_format_version(name: object, found: object, known: int) -> None:
+    """Refuse the file `name` unless its version is the one that this release reads."""
     if found != known:
         advice = " Upgrade vrail-pl." * (isinstance(found, int) and found > known)
         raise InputError(
@@ -83,5 +85,6 @@ def _try_to_replace(partial: Path, path: Path) -> bool:
 
 
 def write_atomically(path: Path, content: str | bytes | memoryview) -> None:
+    """Readers see either the old content or all of the new."""
     with replacing(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -36,6 +36,7 @@ def command_line(*words: object) -> str:
 
 
 def one_line(error: Exception) -> str:
+    """The start of an error's message, without credentials."""
     return f"{type(error).__name__}: {' '.join(redacted(str(error)).split())[:200]}"
 
 

@@ -86,6 +86,7 @@ def has_credentials() -> bool:
 
 
 def require_credentials(settings: WandbSettings) -> None:
+    """Refuse `mode: online` before any training if W&B could not log in."""
     if settings.mode == "online" and not has_credentials():
         raise InputError(f"wandb.mode is online, but {NO_CREDENTIALS}")
 

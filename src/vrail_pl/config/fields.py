@@ -38,6 +38,8 @@ Share = Annotated[Number, Field(gt=0, le=1)]
 
 
 class Component(Schema):
+    """A class or function, and the arguments to call it with."""
+
     class_path: Code
     init_args: dict[str, Any] = Field(default_factory=dict)
 

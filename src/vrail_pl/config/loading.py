@@ -33,12 +33,14 @@ SHIPPED = (
 
 
 def shipped_names() -> list[str]:
+    """The names that `--config` takes besides files."""
     return sorted(
         x.relative_to(SHIPPED).with_suffix("").as_posix() for x in SHIPPED.rglob("*.yaml")
     )
 
 
 def find_config(name: str | PathLike[str], beside: Path = Path()) -> Path:
+    """The file `name`, relative to the folder `beside`, or else the shipped config."""
     for candidate in beside / name, SHIPPED / f"{name}.yaml":
         if candidate.is_file():
             return candidate
@@ -48,6 +50,7 @@ def find_config(name: str | PathLike[str], beside: Path = Path()) -> Path:
 
 
 def dump_yaml(config: Config) -> str:
+    """Every setting, as the text of a config file."""
     return format_yaml(as_plain(config))
 
 
@@ -103,6 +106,7 @@ def layers_of(
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Tree:
+    """`over` laid over `base`, key by key at every depth."""
     result = dict(base)
     for key, value in over.items():
         both_groups = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
@@ -126,6 +130,7 @@ def read_layers(*sources: ConfigSource) -> Tree:
 
 
 def resolve_config(*sources: ConfigSource) -> Config:
+    """The checked config of `sources`, each laid over the ones before it."""
     return Config.checked(read_layers(*sources))
 
 

@@ -50,6 +50,7 @@ def with_paths(settings: Tree, change: Callable[[str], str]) -> Tree:
 
 
 def paths_in(settings: Tree) -> list[str]:
+    """The path of each file of code, and of the potential."""
     found: list[str] = []
 
     def note(path: str) -> str:

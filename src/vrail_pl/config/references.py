@@ -19,6 +19,7 @@ _searched: set[str] = set()  # The folders that this module has put on `sys.path
 
 
 def is_file_reference(reference: str) -> bool:
+    """Whether it names a path, not just a module."""
     source = reference.rpartition(":")[0]
     return source.endswith(".py") or Path(source).name != source
 

@@ -11,6 +11,8 @@ _MOST_PROBLEMS = 5
 
 
 class Schema(BaseModel):
+    """A group of settings, or the content of a file."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod

@@ -13,6 +13,8 @@ _LONGEST = 128
 
 
 class WandbSettings(Schema):
+    """A config's `wandb` group. `WandbLogging` describes each setting."""
+
     mode: Literal["auto", "offline", "online", "disabled"] = "auto"
     project: str = "vrail-pl"
     entity: str | None = None

@@ -33,6 +33,7 @@ def _yaml() -> YAML:
 
 
 def parse_yaml(text: str, name: str) -> Any:
+    """Plain data, or an `InputError` that calls the text `name`."""
     try:
         _check_bounded(text, name)
         return _yaml().load(text)
@@ -47,6 +48,7 @@ def parse_yaml(text: str, name: str) -> Any:
 
 
 def format_yaml(content: Any) -> str:
+    """Text that `parse_yaml` reads back as `content`."""
     _yaml().dump(content, text := io.StringIO())
     return text.getvalue()
 

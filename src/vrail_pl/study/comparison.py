@@ -14,6 +14,8 @@ NOT_MEASURED = "-"
 
 
 class Table(NamedTuple):
+    """Cells of text, for the terminal and for pages."""
+
     title: str
     note: str
     header: list[str]
@@ -26,6 +28,7 @@ class Table(NamedTuple):
 
 
 def number(value: float) -> str:
+    """Whole from 100 up, and otherwise to three digits."""
     if math.isnan(value):
         return "unknown"
     if math.isinf(value):
@@ -34,22 +37,28 @@ def number(value: float) -> str:
 
 
 def with_interval(estimate: Estimate, show: Callable[[float], str] = number) -> str:
+    """Such as `3 [2, 5]`."""
     value, low, high = estimate
-    return show(value) + ("" if low is None or high is None else f" [{show(low)}, {show(high)}]")
+    if low is None or high is None or (low == high and math.isinf(low)):
+        return show(value)
+    return f"{show(value)} [{show(low)}, {show(high)}]"
 
 
 def count(flags: np.ndarray) -> str:
+    """How many of `flags` are true, with Wilson's interval."""
     _, low, high = statistics.share(int(flags.sum()), len(flags))
     return f"{flags.sum()}/{len(flags)} [{low:.0%}, {high:.0%}]"
 
 
 def converged(group: Group) -> str:
+    """The cell for how many seeds converged."""
     if group.settings["evaluation.converged_return"] is None:
         return NOT_MEASURED
     return count(group.column("converged", 0) > 0)
 
 
 def solved(group: Group) -> str:
+    """The cell for how many seeds solved the task."""
     return count(np.isfinite(group.column("steps_to_solve"))) if _solves(group) else NOT_MEASURED
 
 
@@ -133,6 +142,7 @@ MEASURES = (SOLVING, CROSSING, RETURN, TRAINING)
 
 
 def steps_ratio(group: Group, first: Group) -> str:
+    """The cell for the median steps to solve, over those of `first`."""
     if not SOLVING.applies(group, first):
         return NOT_MEASURED
     ratio = statistics.median_ratio(*(x.column("steps_to_solve") for x in (group, first)))
@@ -140,6 +150,7 @@ def steps_ratio(group: Group, first: Group) -> str:
 
 
 def compare(groups: Sequence[Group]) -> list[Table]:
+    """The tables that have something to show. The first group is the baseline."""
     if not groups:
         return []
     tables = [_outcomes(groups), _solving(groups), _crossings(groups), _improvement(groups)]
@@ -147,6 +158,7 @@ def compare(groups: Sequence[Group]) -> list[Table]:
 
 
 def _outcomes(groups: Sequence[Group]) -> Table:
+    cut_off = {x.name: int(x.column("greedy_cut_off", 0).sum()) for x in groups}
     rows = [
         [
             group.label,
@@ -154,7 +166,7 @@ def _outcomes(groups: Sequence[Group]) -> Table:
             str(len(group.failed) or NOT_MEASURED),
             converged(group),
             _return(group, "greedy_return"),
-            str(int(group.column("greedy_cut_off", 0).sum()) or NOT_MEASURED),
+            str(cut_off[group.name]) if any(cut_off.values()) else NOT_MEASURED,
             _return(group, "exact_return"),
             _return(group, "recent_return"),
         ]
@@ -163,14 +175,16 @@ def _outcomes(groups: Sequence[Group]) -> Table:
     return Table(
         "Outcome",
         "Brackets are 95% intervals. Returns are interquartile means. A failed run counts as the "
-        "worst seed.",
+        "worst seed."
+        + " A greedy episode that was cut off has only part of its return."
+        * any(cut_off.values()),
         [
             "Config",
             "Seeds",
             "Failed",
             "Converged",
             "Greedy return",
-            "Its episodes cut off",
+            "Episodes cut off",
             "Exact return",
             "Training return",
         ],

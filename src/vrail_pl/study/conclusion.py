@@ -12,6 +12,8 @@ from vrail_pl.study.results import Group
 
 
 class Conclusion(NamedTuple):
+    """The first thing that a study's reader is told."""
+
     headline: str
     findings: list[str]  # One for each difference that was measured.
     has_difference: bool = False

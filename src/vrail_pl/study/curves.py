@@ -47,13 +47,6 @@ class Curves(NamedTuple):
         thresholds = group.settings["loop.thresholds"]
         return cls(axis, x, y, ends, group.stuck()[shown], thresholds, int((~shown).sum()))
 
-    @property
-    def quartiles(self) -> np.ndarray:
-        """[3, points]"""
-        if not len(self.y):
-            return np.full((3, POINTS), np.nan)
-        return np.quantile(self.y, [0.25, 0.5, 0.75], axis=0)
-
 
 class Scales(NamedTuple):
     """What curves that are shown together share."""
@@ -76,22 +69,48 @@ class Scales(NamedTuple):
 
 
 def comparison_chart(configs: Mapping[str, Curves]) -> Markup:
-    """Each config's median, with a band while there are few enough to tell apart."""
-    lines = []
-    for name, curves in configs.items():
-        low, middle, high = curves.quartiles
-        band = (low, high) if len(configs) <= len(COLOURS) else (None, None)
-        label = name + " (no episode ended)" * (not len(curves.y))
-        lines.append(Line(curves.x, middle, label, *band))
-    scales, x_label = Scales.of(list(configs.values())), _AXIS_NAMES[curves.axis]
+    """Each config's median return in training."""
+    together = list(configs.values())
+    lines = [_median_line(name, x.x, x.y, len(configs)) for name, x in configs.items()]
+    scales, x_label = Scales.of(together), _AXIS_NAMES[together[0].axis]
     return line_chart(
         lines,
-        title=f"By {x_label.lower().removesuffix('s')}",
+        title=f"Training, by {x_label.lower().removesuffix('s')}",
         x_label=x_label,
         y_label=_Y_LABEL,
         levels=scales.levels,
         linear_within=scales.linear_within,
     )
+
+
+def greedy_chart(
+    configs: Mapping[str, Sequence[np.ndarray]], levels: Sequence[float] = ()
+) -> Markup:
+    """Each config's median greedy return, from its seeds' `greedy_curve`s."""
+    lines = []
+    for name, curves in configs.items():
+        curves = [curve for curve in curves if curve.size]
+        # From where every seed has been evaluated.
+        start, end = np.max([steps[[0, -1]] for steps, _ in curves] or [(0, 0)], axis=0)
+        x = np.unique(np.linspace(start, end, POINTS))
+        y = [np.interp(x, *curve) for curve in curves]
+        lines.append(_median_line(name, x, np.array(y), len(configs)))
+    return line_chart(
+        lines,
+        title="Greedy policy",
+        x_label=_AXIS_NAMES["env_steps"],
+        y_label="Greedy return",
+        levels=levels,
+        x_range=[0],
+    )
+
+
+def _median_line(name: str, x: np.ndarray, y: np.ndarray, among: int) -> Line:
+    """With a band of the middle half, while there are few enough lines to tell those apart."""
+    if not len(y):
+        return Line(x, x * np.nan, f"{name} (no returns)")
+    low, middle, high = np.quantile(y, [0.25, 0.5, 0.75], axis=0)
+    return Line(x, middle, name, low, high) if among <= len(COLOURS) else Line(x, middle, name)
 
 
 def seeds_charts(configs: Mapping[str, Curves]) -> list[Markup]:
@@ -101,8 +120,7 @@ def seeds_charts(configs: Mapping[str, Curves]) -> list[Markup]:
 
 
 def _seeds_chart(name: str, curves: Curves, scales: Scales) -> Markup:
-    low, middle, high = curves.quartiles
-    lines = [Line(curves.x, middle, "", low, high)]
+    lines = [_median_line("Median", curves.x, curves.y, 1)]
     for y, end, is_stuck in islice(
         zip(curves.y, curves.ends, curves.stuck, strict=True), _MOST_SEEDS_DRAWN
     ):

@@ -46,6 +46,8 @@ def differing(settings: Settings, other: Settings) -> Settings:
 
 
 class Entry(Schema):
+    """What the runs of one config were made with."""
+
     settings: Settings
     potentials: dict[int, str] = Field(default_factory=dict)  # where each seed has its own
     # As in a `Plan`. Format 1 did not record them.
@@ -74,6 +76,8 @@ class Entry(Schema):
 
 
 class Manifest(Schema):
+    """The content of `study.json`."""
+
     format_version: Literal[1, 2] = 2
     saved_in: str | None = None
     configs: dict[str, Entry] = Field(default_factory=dict)

@@ -37,6 +37,8 @@ Configs = Sequence[str | PathLike[str]] | Mapping[str, ConfigSource]
 
 
 class Job(NamedTuple):
+    """One run to train, and its folder."""
+
     config: Config
     folder: Path
 
@@ -81,6 +83,7 @@ def parse_seeds(text: str) -> list[int]:
 
 
 def checked_seeds(seeds: Iterable[int] | str) -> list[int]:
+    """The seeds as a list, or an `InputError` if any is invalid or repeated."""
     seeds = parse_seeds(seeds) if isinstance(seeds, str) else list(seeds)
     if not seeds:
         raise InputError("A study needs at least one seed.")
@@ -142,6 +145,7 @@ def plan_configs(
 
 
 def plan_job(study: Path, name: str, plan: Plan, seed: int) -> Job:
+    """The run of one seed of the config called `name`, with its W&B labels."""
     config, wandb = plan.config, plan.config.wandb
     labels = {
         "group": wandb.group or study.resolve().name,
@@ -156,15 +160,18 @@ def plan_job(study: Path, name: str, plan: Plan, seed: int) -> Job:
 
 
 def seeded(config: Config, seed: int) -> Config:
+    """`config` for one seed, with that seed's frozen potential."""
     potential = config.potential.model_copy(update={"file": potential_file(config, seed)})
     return config.model_copy(update={"seed": seed, "potential": potential})
 
 
 def potential_file(config: Config, seed: int) -> str | None:
+    """The path of this seed's frozen potential, if there is one."""
     return config.potential.file and config.potential.file.replace(SEED_FIELD, str(seed))
 
 
 def run_folder(study: Path, name: str, seed: int) -> Path:
+    """Where one seed of the config called `name` is kept."""
     return study / name / f"seed_{seed}"
 
 

@@ -1,15 +1,20 @@
 """`report.html`: a study on one self-contained page."""
 
+import json
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
 
+import numpy as np
+from markupsafe import Markup
+
 from vrail_pl.config.storing import without_folders
 from vrail_pl.report.page import render_page
+from vrail_pl.runs import folder as names
 from vrail_pl.study.comparison import Table
 from vrail_pl.study.conclusion import task_sentences
-from vrail_pl.study.curves import Curves, comparison_chart, seeds_charts
-from vrail_pl.study.results import Group, Study
+from vrail_pl.study.curves import Curves, comparison_chart, greedy_chart, seeds_charts
+from vrail_pl.study.results import Group, Study, greedy_curve
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -25,11 +30,20 @@ def study_page(study: Study) -> str:
         title=f"Study: {study.folder.resolve().name}",
         study=study,
         tasks=task_sentences(groups),
-        overview=[comparison_chart(curves) for curves in (by_step, by_episode) if curves],
+        overview=[_greedy(groups), *map(comparison_chart, (by_step, by_episode))] if groups else [],
         seeds=seeds_charts(by_episode),
         stuck={name: seeds for name, seeds in stuck.items() if seeds},
         differences=_differences(groups) if groups else None,
     )
+
+
+def _greedy(groups: Sequence[Group]) -> Markup:
+    def curves(group: Group) -> list[np.ndarray]:
+        done = (group.folder_of(row) for row in group.rows if row["status"] == "done")
+        return [greedy_curve(json.loads((run / names.SUMMARY).read_bytes())) for run in done]
+
+    goals = {group.settings["evaluation.solved_return"] for group in groups} - {None}
+    return greedy_chart({group.label: curves(group) for group in groups}, sorted(goals))
 
 
 def _differences(groups: Sequence[Group]) -> Table:

@@ -148,6 +148,14 @@ class Study:
         return csv_text(header, ([row.get(key) for key in header] for row in rows))
 
 
+def greedy_curve(summary: dict[str, Any]) -> np.ndarray:
+    """[2, points]: the steps and mean return of each evaluation, ending with the final policy's."""
+    returns = {x["env_steps"]: x["mean"] for x in summary["evaluations"]}
+    if final := summary["greedy_return"]:
+        returns[summary["env_steps"]] = final["mean"]
+    return np.array([list(returns), list(returns.values())], float)
+
+
 def _labels(folders: list[str]) -> dict[str, str]:
     """A grid's folders are named like `quad,agent.n_step=3`. The parts that all share go."""
     parts = {name: re.split(r",(?=[\w.]+=)", name) for name in folders}

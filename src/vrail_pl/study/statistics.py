@@ -15,6 +15,8 @@ _BATCH_VALUES = 1 << 16  # So that memory does not grow with the seeds.
 
 
 class Estimate(NamedTuple):
+    """A value and the ends of its interval."""
+
     value: float
     low: float | None = None  # Too few seeds give no interval.
     high: float | None = None
@@ -37,6 +39,7 @@ def interquartile_mean(sample: Sample) -> Estimate:
 
 
 def median(sample: Sample) -> Estimate:
+    """With a bootstrap interval."""
     return _bootstrapped(np.median, sample)
 
 

@@ -18,6 +18,7 @@ _PIPED_WIDTH = 200
 
 
 def print_tables(tables: Iterable["Table"], heading: str | None = None) -> None:
+    """Print each table with its title and note, under `heading` if there is one."""
     console = Console()
     if not console.is_terminal:
         console.width = _PIPED_WIDTH

@@ -31,6 +31,8 @@ _TRAINING = threading.Lock()
 
 
 class Workers(Protocol):
+    """Processes that train jobs, on this machine or on a cluster."""
+
     @property
     def count(self) -> int:
         """How many jobs run at once."""

@@ -41,6 +41,8 @@ _ALPHAS = (0.5, 1.0, 2.0)
 
 
 class Section(NamedTuple):
+    """One experiment's results."""
+
     title: str
     tables: list[Table]
     figures: dict[str, Figure]  # by the stem of a file

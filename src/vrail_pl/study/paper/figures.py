@@ -26,9 +26,10 @@ def seeds_plot(configs: Mapping[str, Curves]) -> Figure:
             seeds = zip(curves.y, curves.ends, curves.stuck, strict=True)
             lines = [np.c_[curves.x, y][curves.x <= end] for y, end, x in seeds if x == stuck]
             axes.add_collection(LineCollection(lines, colors=colour, lw=0.6, alpha=alpha, zorder=1))
-        low, middle, high = curves.quartiles
-        axes.fill_between(curves.x, low, high, color=POSITIVE, alpha=0.25, lw=0, zorder=2)
-        axes.plot(curves.x, middle, color=POSITIVE, lw=1.6, zorder=3)
+        if len(curves.y):
+            low, middle, high = np.quantile(curves.y, [0.25, 0.5, 0.75], axis=0)
+            axes.fill_between(curves.x, low, high, color=POSITIVE, alpha=0.25, lw=0, zorder=2)
+            axes.plot(curves.x, middle, color=POSITIVE, lw=1.6, zorder=3)
         for level in scales.levels:
             axes.axhline(level, color=GREY, lw=0.5, ls=":", zorder=0)
         if scales.linear_within:

@@ -17,6 +17,8 @@ FIGURES = "figures"
 
 
 class Reproduction(NamedTuple):
+    """The runs, and a section for each experiment among them."""
+
     study: Study
     sections: list["Section"]
 

@@ -18,6 +18,8 @@ _BY_DIRECTION = {1: HELD, 0: NOT_FOUND, -1: FAILED}
 
 
 class Verdict(NamedTuple):
+    """A claim, whether it held, and the figures that say so."""
+
     claim: str
     outcome: str
     evidence: str
@@ -94,7 +96,9 @@ def _passenger_leads(linear: Group) -> tuple[str, str]:
     if (weights := Weights.of(linear)) is None:
         return UNCLEAR, "No linear run has finished."
     top = weights.labels[weights.values.mean(axis=0).argmax()]
-    return HELD if top == "P: T" else FAILED, f"The highest mean linear weight is that of {top}."
+    if top == "P: T":
+        return HELD, "It has the highest mean linear weight."
+    return FAILED, f"The highest mean linear weight is that of {top}."
 
 
 _CLAIMS = (

@@ -13,6 +13,7 @@ from vrail_pl.study.tuning.scoring import Result, nearly
 
 Runs = Sequence[Result | None]  # None is a run that failed.
 
+SIDES = "Starting settings", "Search's best"
 # Of what the starting settings gain by training: a shortfall within this is taken for noise.
 _TOLERANCE = 0.02
 _CLEARLY_SOONER = 1.2
@@ -65,9 +66,7 @@ class Confirmation(NamedTuple):
         return f"{found}."
 
     def table(self) -> Table:
-        named = zip(
-            ("Starting settings", "Search's best"), self, self._steps_to_level(), strict=True
-        )
+        named = zip(SIDES, self, self._steps_to_level(), strict=True)
         rows = [
             [
                 name,

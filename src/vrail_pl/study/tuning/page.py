@@ -11,12 +11,13 @@ from optuna.trial import FrozenTrial
 from scipy import stats
 
 from vrail_pl.config.storing import without_folders
-from vrail_pl.report.charts import Line, bar_chart, line_chart
+from vrail_pl.report.charts import bar_chart
 from vrail_pl.report.page import render_page
 from vrail_pl.study.comparison import NOT_MEASURED, Table, number
+from vrail_pl.study.curves import greedy_chart
 from vrail_pl.study.manifest import Settings
 from vrail_pl.study.report import TEMPLATES
-from vrail_pl.study.tuning.confirmation import Confirmation
+from vrail_pl.study.tuning.confirmation import SIDES, Confirmation
 from vrail_pl.study.tuning.search import RUNGS, finished_trials, standing
 from vrail_pl.study.tuning.stages import Tuner
 
@@ -93,7 +94,7 @@ def tuning_page(
         proposed={key: _shown(value) for key, value in proposed.items()},
         tuner=tuner,
         count=len(trials),
-        curves=confirmation and _curves(confirmation, tuner.steps),
+        curves=confirmation and _curves(confirmation),
         importance=bar_chart(
             [x.key for x in ranked],
             [100 * x.share for x in ranked],
@@ -105,14 +106,9 @@ def tuning_page(
     )
 
 
-def _curves(confirmation: Confirmation, steps: int) -> Markup:
-    x, lines = np.linspace(0, steps, 100), []
-    for name, runs in zip(("Starting settings", "Search's best"), confirmation, strict=True):
-        curves = [np.interp(x, run.steps, run.returns) for run in runs if run] or [x * np.nan]
-        low, middle, high = np.quantile(curves, [0.25, 0.5, 0.75], axis=0)
-        lines.append(Line(x, middle, name, low, high))
-    title = "The median seed, and the middle half"
-    return line_chart(lines, title=title, x_label="Environment steps", y_label="Greedy return")
+def _curves(confirmation: Confirmation) -> Markup:
+    curves = ([np.array([x.steps, x.returns]) for x in runs if x] for runs in confirmation)
+    return greedy_chart(dict(zip(SIDES, curves, strict=True)))
 
 
 def _trials_table(tuner: Tuner, trials: Sequence[FrozenTrial]) -> Table:

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from vrail_pl.runs import folder as names
+from vrail_pl.study.results import greedy_curve
 
 
 class Result(NamedTuple):
@@ -26,13 +27,9 @@ class Result(NamedTuple):
         if not (path := run / names.SUMMARY).exists():
             return None
         summary = json.loads(path.read_bytes())
-        if not (final := summary["greedy_return"]):
+        if not summary["greedy_return"]:
             return None
-        end = summary["env_steps"]
-        points = [
-            (x["env_steps"], x["mean"]) for x in summary["evaluations"] if x["env_steps"] < end
-        ]
-        steps, returns = np.array([*points, (end, final["mean"])], float).T
+        steps, returns = greedy_curve(summary)
         is_solved = summary["verdict"]["outcome"] == "solved"
         return cls(
             steps,

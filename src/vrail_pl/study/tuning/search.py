@@ -21,11 +21,13 @@ _RANDOM_TRIALS = 10
 
 
 def sampler(space: Space, seed: int) -> optuna.samplers.BaseSampler:
+    """Random at first, unless the space has first trials of its own."""
     random = 0 if space.first_trials else _RANDOM_TRIALS
     return optuna.samplers.TPESampler(n_startup_trials=random, seed=seed)
 
 
 def pruner() -> optuna.pruners.BasePruner:
+    """Successive halving, at the first two of `RUNGS`."""
     return optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=3)
 
 
@@ -40,6 +42,7 @@ def finished_trials(study: optuna.Study) -> list[FrozenTrial]:
 
 
 def standing(trial: FrozenTrial) -> tuple[int, float]:
+    """The last rung that a trial reached, and its score there. Zeros if it failed."""
     if trial.state == TrialState.FAIL or trial.last_step is None:
         return 0, 0.0
     return trial.last_step, trial.intermediate_values[trial.last_step]

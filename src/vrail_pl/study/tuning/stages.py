@@ -41,6 +41,8 @@ _PILOT_SEEDS, _FINAL_SEEDS, _FRESH_SEEDS = 1_000_000, 2_000_000, 3_000_000
 
 
 class Limits(NamedTuple):
+    """What the user has decided about the size of a search."""
+
     seconds: float  # Infinite where only the trials are limited.
     trials: int | None
     seeds: int | None  # For the confirmation.
