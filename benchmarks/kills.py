@@ -29,17 +29,26 @@ import torch
 from vrail_pl.cli import main as command
 
 _QUIET = ["--wandb.mode", "disabled", "--plots", "0", "--trainer.enable_progress_bar", "false"]
-_OFTEN = [*_QUIET, "--checkpoint_seconds", "0.02", "--evaluation.final_episodes", "5"]
+_OFTEN = [*_QUIET, "--checkpoint_seconds", "0.02"]
 JOBS = {
-    "Taxi, compiled": ["--config", "quad", "--cycles", "3", *_OFTEN],
+    "Taxi, compiled": ["--env", "Taxi-v4", "--steps", "4000", *_OFTEN],
     "CartPole, compiled, replay wraps": [
-        *("--env", "CartPole-v1", "--steps", "9000", "--data.capacity", "4000"),
-        *("--data.rollout_steps", "500", "--data.rollouts_per_cycle", "4", *_OFTEN),
+        *("--env", "CartPole-v1", "--steps", "4000", "--data.capacity", "2000"),
+        *("--data.rollouts_per_cycle", "2", *_OFTEN),
     ],
     "CartPole, autograd": [
-        *("--env", "CartPole-v1", "--steps", "1200", "--agent.backend", "autograd"),
+        *(
+            "--env",
+            "CartPole-v1",
+            "--steps",
+            "600",
+            "--agent.updates_per_step",
+            "1",
+            "--agent.backend",
+            "autograd",
+        ),
         *("--agent.warmup_steps", "200", "--data.rollout_steps", "100"),
-        *("--data.rollouts_per_cycle", "3", "--evaluation.steps", "100", *_OFTEN),
+        *("--data.rollouts_per_cycle", "3", *_OFTEN),
     ],
 }
 
