@@ -17,7 +17,7 @@ each_folder = pytest.mark.parametrize("folder", FOLDERS, ids=lambda x: f"{x.pare
 
 
 def test_every_format_version_has_a_fixture():
-    assert {x.parent.name for x in FOLDERS} >= {f"version_{n}" for n in range(1, FORMAT_VERSION)}
+    assert {x.parent.name for x in FOLDERS} == {f"version_{n + 1}" for n in range(FORMAT_VERSION)}
 
 
 @each_folder
