@@ -18,9 +18,9 @@ import numpy as np
 
 from vrail_pl import fit
 from vrail_pl._utils.files import write_atomically
+from vrail_pl.agents.evaluation import Returns
 from vrail_pl.envs.making import episode_seed
 from vrail_pl.features.feature import column_names
-from vrail_pl.training.evaluation import Returns
 
 POTENTIALS = {
     "dqn": {"form": "none"},
@@ -131,7 +131,7 @@ def share_of_episodes_with(feature: str, results: list[dict[str, Any]]) -> float
 
 
 def interval(numbers: Any) -> str:
-    mean, _, high, _ = Returns.of(numbers)
+    mean, _, high, *_ = Returns.of(numbers)
     return f"{mean:.2f}" if high is None else f"{mean:.2f} ± {high - mean:.2f}"
 
 

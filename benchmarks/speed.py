@@ -29,7 +29,10 @@ STEPS, SLOW_STEPS = 100_000, 4000
 SAME_WORK = {
     "env.masks": False,
     "data.capacity": 50_000,
-    "agent.double": False,
+    **{f"agent.{name}": False for name in ("dueling", "layer_norm", "adaptive")},
+    **{f"agent.{name}": 0 for name in ("advantage_learning", "weight_decay", "curiosity")},
+    "agent.average_steps": None,
+    "agent.updates_per_step": 1,
     "agent.n_step": 1,
     "agent.novelty": 0,
     "agent.warmup_steps": 64,

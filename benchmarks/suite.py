@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vrail_pl import fit
+from vrail_pl.agents.evaluation import Evaluator
 from vrail_pl.agents.protocol import greedy_policy
 from vrail_pl.callbacks.base import LoopCallback
 from vrail_pl.config.env import EnvSettings
 from vrail_pl.config.loading import read_layers
 from vrail_pl.envs.playing import Player
-from vrail_pl.training.evaluation import Evaluator
 
 OWN = f"{Path(__file__).with_name('tasks.py')}:"
 FIRST_EPISODE_SEED = 7_000_000_000  # No run draws a seed this large.
@@ -30,13 +30,16 @@ class Task(NamedTuple):
     limit: int | None = None  # A check's episode ends here, with what it has earned.
     hopeless: float = -math.inf  # A check fails early if three episodes or more average below this.
     judged_kwargs: dict | None = None
+    has_target: bool = (
+        False  # Then its default runs go on, to judge the policy that is handed over.
+    )
 
 
 def doorkey(size):
     return {"id": "vrail/DoorKey-v0", "kwargs": {"size": size}}
 
 
-TASKS = {
+_WITH_TARGETS = {
     "cart_pole": Task({"id": "CartPole-v1"}, 475, 7000, hopeless=400),
     "acrobot": Task({"id": "Acrobot-v1"}, -100, 5000, hopeless=-250),
     "mountain_car": Task({"id": "MountainCar-v0"}, -110, 8000, hopeless=-160),
@@ -48,9 +51,12 @@ TASKS = {
     "deep_sea": Task({"id": f"{OWN}DeepSea"}, 0.9, 30_000, 1),
     "shop": Task({"id": f"{OWN}Shop"}, 660, 12_000, hopeless=500),
     "lunar_lander": Task({"id": "LunarLander-v3"}, 200, 60_000, 10, hopeless=130),
+}
+TASKS = {name: task._replace(has_target=True) for name, task in _WITH_TARGETS.items()} | {
     "knapsack": Task({"id": f"{OWN}Knapsack"}, 16.3, 8000, 30),
     "battery": Task({"id": f"{OWN}Battery"}, 112, 10_000, hopeless=80),
     "decoy": Task({"id": f"{OWN}Decoy"}, 0.9, 8000, 1),
+    "detour": Task({"id": f"{OWN}Detour"}, -3, 50_000, 1),
     "noisy_key": Task({"id": f"{OWN}NoisyKey"}, 0.8, 25_000, 20, None, 0.3, {"noise": 0}),
     "heater": Task({"id": f"{OWN}Heater"}, 0.17, 10_000, 3, limit=1000),
     "idle_car": Task({"id": f"{OWN}idle_mountain_car"}, -110, 12_000, hopeless=-160),

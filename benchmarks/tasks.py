@@ -1,5 +1,7 @@
 """Small tasks that each stress one thing an agent must do. All can be named in `--env`."""
 
+import math
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -164,6 +166,27 @@ class Decoy(Task):
         self.place = moved(self.place, action, 12)
         reward = {(1, 2): 0.1, (11, 11): 1}.get(self.place, 0)
         return reward, reward > 0
+
+    def observe(self):
+        return self.place
+
+
+class Detour(Task):
+    """Deceptive and dense: each step costs its distance from a goal that lies behind a trap."""
+
+    observation_space, action_space = numbers(2), spaces.Discrete(4)
+    limit = 100
+    GOAL = 7, 13
+
+    def begin(self):
+        self.place = 7, 1
+
+    def advance(self, action):
+        row, column = moved(self.place, action, 15)
+        is_wall = (column == 9 and 2 <= row <= 12) or (row in (2, 12) and 4 <= column <= 9)
+        self.place = self.place if is_wall else (row, column)
+        cost = math.dist(self.place, self.GOAL) * (1 + 0.01 * self.np_random.normal())
+        return -cost / 100, self.place == self.GOAL
 
     def observe(self):
         return self.place

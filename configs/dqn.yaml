@@ -1,5 +1,5 @@
 # Taxi with neither a potential nor curiosity. `--print_config` shows the settings left at their defaults.
-cycles: 20
+cycles: 12
 env:
   id: Taxi-v4
   masks: false  # as in the paper

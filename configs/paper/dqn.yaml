@@ -8,6 +8,7 @@ data:
   capacity: 50000
   rollout_episodes: 10
   rollout_steps: 1
+  split_episode_steps: null
   rollouts_per_cycle: 10  # 100 episodes, the paper's "epochs", in a cycle
   fit_states: replayed
   fit_size: 10000
@@ -19,10 +20,10 @@ agent:
   gamma: 0.99
   double: false
   n_step: 1
-  corrected_returns: false
+  cut_returns: false
   advantage_learning: 0
   loss: mse
-  adaptive_scaling: false
+  adaptive: false
   reward_scale: 1
   learning_rate: 1e-3
   learning_rate_half_life_steps: null

@@ -18,9 +18,9 @@ MASKED_TAXI = "Taxi-v4"
 MIXED = "vrail/WallTaxi-v0"
 PLAIN = {
     "layer_norm": False,
-    "corrected_returns": False,
+    "cut_returns": False,
     "advantage_learning": 0,
-    "adaptive_scaling": False,
+    "adaptive": False,
     "updates_per_step": 1,
     "curiosity": 0,
 }
@@ -35,7 +35,7 @@ PLAIN = {
         ("CartPole-v1", {**PLAIN, "target_tau": 0.05, "hidden": (5, 17, 3), "batch_size": 7}),
         ("CartPole-v1", {**PLAIN, "updates_per_step": 0.5, "target_sync_steps": 40}),
         # A return that is cut at a gap could be cut differently after rounding.
-        ("CartPole-v1", {"corrected_returns": False, "hidden": (37, 20), "updates_per_step": 1}),
+        ("CartPole-v1", {"cut_returns": False, "hidden": (37, 20), "updates_per_step": 1}),
         (MIXED, {"n_step": 1, "hidden": (128,), "dueling": False, "updates_per_step": 1}),
     ],
 )

@@ -86,4 +86,4 @@ def swinging():
 def test_only_rewards_that_grade_steps_or_episodes_put_curiosity_to_rest(env, guides):
     data, agent = modules(env, warmup_steps=2000)
     play(data, agent, 1025)
-    assert rewards_guide(data.buffer) == agent.exploration.rewards_guide == guides
+    assert rewards_guide(data.buffer) == agent.exploration.is_resting == guides

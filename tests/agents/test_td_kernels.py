@@ -18,9 +18,10 @@ def batch_from_one_episode(gaps=np.inf, **settings):
     data.collector.begin_episode()
     while data.collector.running:
         data.collector.step(1)
-    plain = {"gamma": 0.5, "reward_scale": 1, "advantage_learning": 0, "corrected_returns": False}
+    plain = {"gamma": 0.5, "reward_scale": 1, "advantage_learning": 0, "cut_returns": False}
     agent = DQNAgent(data.task, **plain | settings)
     learning = agent.values.backend(data.buffer, agent.rng).parts.learning
+    learning.most_gap[0] = 0.1
     data.buffer.ring.frames["gap"][:3] = gaps
     arguments = data.buffer.handle, handle(learning)
     td_kernels.draw_batch(*arguments)
@@ -69,13 +70,13 @@ def test_the_loss_and_its_gradient_are_torchs(loss, double):
         ([9, 0, 0], 1 - 1, 0),  # The first action's own gap does not matter.
         ([0, 0, 9], -1.5 + 1 - 1, 0.25),
         ([0, 9, 0], -1 + 1 - 1, 0.5),
-        ([0, 0.0625, 0.0625], 1 - 1 + 0.0625 * 0.75, 0),
+        ([0, 0.0625, 0.0625], 1 - 1, 0),
     ],
 )
-def test_a_corrected_return_stops_at_a_poor_action_and_makes_up_for_a_close_one(
+def test_a_cut_return_stops_before_a_poor_action_and_passes_a_close_one(
     gaps, first_reward, first_discount
 ):
-    learning, _ = batch_from_one_episode(gaps, corrected_returns=True)
+    learning, _ = batch_from_one_episode(gaps, cut_returns=True)
     row = list(learning.slots).index(0)
     assert (learning.rewards[row], learning.discounts[row]) == (first_reward, first_discount)
 

@@ -64,6 +64,8 @@ class Counts(KernelState):
 
     def fit_bins(self, scaling: Scaling) -> bool:
         """Move the bins if some number has outgrown its own. All must then be counted again."""
+        if not scaling.has_numbers:
+            return False
         low, high = scaling.moments[[LOW, HIGH]]
         is_binned = self._is_number & (high - low > 1e-30)
         # Slightly wide, so that the highest value is inside the last bin.

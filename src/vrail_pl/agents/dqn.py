@@ -20,7 +20,7 @@ from vrail_pl.agents.recipe import curiosity_values, novelty_bonus, task_values
 from vrail_pl.agents.rollout import Counters, Rollouts
 from vrail_pl.agents.td_kernels import UNIT
 from vrail_pl.config.agent import GUIDANCE_NEEDS_FROZEN, AgentSettings
-from vrail_pl.config.references import reference_to, resolve
+from vrail_pl.config.references import UNNAMED, resolve
 from vrail_pl.features.reading import Reader
 from vrail_pl.features.task import States, Task
 from vrail_pl.replay.collector import Collector
@@ -44,13 +44,13 @@ class DQNAgent(AgentModule, KernelState):
         gamma: The discount.
         double: Whether the online network chooses the next action of a target (double DQN).
         n_step: The most steps in a return. None is 1 where states can be counted, else 3.
-        corrected_returns: Whether a return stops at, or makes up for, an action that is not
-            the best. Without this, longer returns learn the values of the exploring policy.
+        cut_returns: Whether a return stops before an action that is clearly not the best.
+            Without this, longer returns learn the values of the exploring policy.
         advantage_learning: How much wider the network's gaps between actions are made.
             `q_values` undoes it. None is 0.5, or 0 with action masks.
         loss: `mse` or `huber`.
-        adaptive_scaling: Whether the scales of inputs and values follow the data, rather than
-            stay as the warm-up measured them.
+        adaptive: Whether the scales of inputs and values follow the data, and bonuses rest where
+            the rewards guide. Otherwise the warm-up sets the scales for good.
         reward_scale: A fixed unit for values, in the environment's rewards.
         learning_rate: Of the optimiser.
         learning_rate_half_life_steps: How often it halves. None keeps it constant.
@@ -96,10 +96,10 @@ class DQNAgent(AgentModule, KernelState):
         gamma: float = _DEFAULT.gamma,
         double: bool = _DEFAULT.double,
         n_step: int | None = _DEFAULT.n_step,
-        corrected_returns: bool = _DEFAULT.corrected_returns,
+        cut_returns: bool = _DEFAULT.cut_returns,
         advantage_learning: float | None = _DEFAULT.advantage_learning,
         loss: str = _DEFAULT.loss,
-        adaptive_scaling: bool = _DEFAULT.adaptive_scaling,
+        adaptive: bool = _DEFAULT.adaptive,
         reward_scale: float | None = _DEFAULT.reward_scale,
         learning_rate: float = _DEFAULT.learning_rate,
         learning_rate_half_life_steps: int | None = _DEFAULT.learning_rate_half_life_steps,
@@ -121,7 +121,7 @@ class DQNAgent(AgentModule, KernelState):
         epsilon_half_life_steps: int | None = _DEFAULT.epsilon_half_life_steps,
         persistence: float = _DEFAULT.persistence,
         optimism: float = _DEFAULT.optimism,
-        guidance: float = _DEFAULT.guidance,
+        guidance: float | None = _DEFAULT.guidance,
         guidance_half_life_steps: int = _DEFAULT.guidance_half_life_steps,
         absorb: bool = _DEFAULT.absorb,
         terminal_potential: str = _DEFAULT.terminal_potential,
@@ -129,11 +129,12 @@ class DQNAgent(AgentModule, KernelState):
         given = {name: x for name, x in locals().items() if name in AgentSettings.model_fields}
         super().__init__()
         self.task, self.settings = Task.checked(task), AgentSettings.checked(given)
-        named = optimizer if isinstance(optimizer, str | None) else reference_to(optimizer)
         plain = self.settings.model_dump(mode="json", include=set(given))
+        # Loading a checkpoint imports no code, so that is to be passed again.
+        code = {"network": network, "optimizer": optimizer}
+        plain |= {name: None if x is None else f"{UNNAMED}:{name}" for name, x in code.items()}
         self.save_hyperparameters(
-            {"task": self.task.model_dump(mode="json"), "seed": seed, "optimizer": named, **plain},
-            logger=False,
+            {"task": self.task.model_dump(mode="json"), "seed": seed, **plain}, logger=False
         )
         self.gamma, self.novelty = self.settings.gamma, novelty_bonus(self.settings, self.task)
         self.potential: PotentialFunction | None = None
@@ -213,7 +214,7 @@ class DQNAgent(AgentModule, KernelState):
             for name, value in asdict(group).items():
                 setattr(group, name, type(value)(next(numbers)))
 
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
         migrate_state(self, state_dict, prefix)
         super()._load_from_state_dict(state_dict, prefix, *others)
 

@@ -8,13 +8,16 @@ from vrail_pl.replay.buffer import ReplayBuffer
 
 # The agent keeps to one way of acting until the episode ends, or for this many steps.
 STRETCH_STEPS = 200
+DISCOVERY_STEPS = 256
 # Weights in the networks' own units, in which the task's values have a deviation of 1.
-_CURIOUS, _LEANING = 200.0, 0.1
-_CURIOUS_NOVELTY = 100.0
-_DISCOVERY_RATE = 0.05
-_LEAST_DISCOVERY = 0.01
-_FEWEST_REWARDS = 4
-_LEAST_DISTINCT, _LEAST_CORRELATION = 0.9, 0.13
+_CURIOUS, _CURIOUS_NOVELTY = 200.0, 100.0
+_LEANING, _LEANING_WITH_NO_SIGNAL = 0.2, 2.0
+_DISCOVERY_RATE, _LEAST_DISCOVERY = 0.08, 0.1
+
+_REWARDS_JUDGED = (512, 1024, 2048)
+_FEWEST_REWARDS, _LEAST_DISTINCT = 4, 0.9
+_LEAST_CORRELATION = 0.13  # Three deviations of what 512 steps of noise give.
+_FIRST_SEARCH = 1 << 16
 
 
 @dataclass
@@ -27,25 +30,44 @@ class Exploration:
     is_curious: bool = False
     stretch_end: int = 0  # the step at which the agent chooses again
     discovery: float = 1.0  # how often the recent steps have reached a term never seen before
-    has_found: bool = False
+    has_found: bool = False  # such a term, since the last review
+    has_signal: bool = False  # Rewards have differed, or an episode has terminated.
     rewards_guide: bool = False
+    is_resting: bool = False  # Nothing is counted, and no bonus applies.
 
-    def curious_share(self, curiosity: float) -> float:
-        """It falls as exploring stops finding anything new."""
-        return 0.0 if self.rewards_guide else curiosity * max(self.discovery, _LEAST_DISCOVERY)
+    @property
+    def interest(self) -> float:
+        """From 1, down to 0 once exploring has stopped finding anything new."""
+        above = max(0.0, self.discovery - _LEAST_DISCOVERY) / (1 - _LEAST_DISCOVERY)
+        return 0.0 if self.is_resting else above
 
     def weights(self, curiosity: float, novelty: float) -> tuple[float, float]:
         """Of curiosity's values and of little-tried actions, beside 1 for the task's values."""
+        if self.is_resting:
+            return 0.0, 0.0
         if self.is_curious:
             return _CURIOUS, _CURIOUS_NOVELTY * novelty
-        if self.rewards_guide:
-            return 0.0, 0.0
-        return _LEANING * self.discovery * (curiosity > 0), novelty
+        leaning = _LEANING * self.interest if self.has_signal else _LEANING_WITH_NO_SIGNAL
+        return leaning * (curiosity > 0), novelty
 
-    def note_discovery(self) -> None:
-        """Called at regular steps."""
-        self.discovery += _DISCOVERY_RATE * (self.has_found - self.discovery)
+    def note_discovery(self, buffer: ReplayBuffer) -> None:
+        """Called every `DISCOVERY_STEPS`. With no signal, curiosity is all there is to go by."""
+        self.has_signal = self.has_signal or buffer.has_signal(2 * DISCOVERY_STEPS)
+        if self.has_signal and not self.is_resting:
+            self.discovery += _DISCOVERY_RATE * (self.has_found - self.discovery)
         self.has_found = False
+
+    def judge_rewards(self, buffer: ReplayBuffer, steps: int, curiosity: float) -> None:
+        """Rest where the rewards guide, but for a search each time that a long run doubles.
+
+        Such rewards may still lead into a dead end.
+        """
+        if steps in _REWARDS_JUDGED:
+            self.rewards_guide = rewards_guide(buffer)
+        doubled_at = 1 << max(steps, 1).bit_length() - 1
+        searches = curiosity and doubled_at >= _FIRST_SEARCH and steps < doubled_at * 9 / 8
+        self.is_resting = self.rewards_guide and not searches
+        self.is_curious &= not self.is_resting
 
 
 def rewards_guide(buffer: ReplayBuffer) -> bool:

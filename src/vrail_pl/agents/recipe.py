@@ -10,7 +10,7 @@ from vrail_pl.agents.inputs import Inputs, Scaling
 from vrail_pl.agents.networks import default_network, mlp, users_network
 from vrail_pl.agents.output_layer import output_layer
 from vrail_pl.agents.q_function import QFunction
-from vrail_pl.agents.td_kernels import LEAST_UNIT, OFFSET, UNIT, Rule
+from vrail_pl.agents.td_kernels import LARGEST_REWARD, OFFSET, UNIT, Rule
 from vrail_pl.config.agent import AgentSettings
 from vrail_pl.features.task import Task
 from vrail_pl.replay.buffer import state_count
@@ -21,7 +21,7 @@ _ADVANTAGE_LEARNING = 0.5
 _CURIOSITY = Rule(
     gamma=0.98,
     n_step=1,
-    corrects_returns=False,
+    cuts_returns=False,
     double=False,
     huber=False,
     advantage_learning=_ADVANTAGE_LEARNING,
@@ -51,14 +51,14 @@ def task_values(
     rule = Rule(
         gamma=float(settings.gamma),
         n_step=n_step,
-        corrects_returns=settings.corrected_returns and n_step > 1,
+        cuts_returns=settings.cut_returns and n_step > 1,
         double=settings.double,
         huber=settings.loss == "huber",
         # Undoing it takes the best allowed action, which a caller with no mask cannot know.
         advantage_learning=float(
             _ADVANTAGE_LEARNING * (not task.masked) if widening is None else widening
         ),
-        normalises=settings.adaptive_scaling
+        normalises=settings.adaptive
         and settings.reward_scale is None
         and output_layer(network, inputs) is not None,
         keeps_terminal_potential=settings.terminal_potential == "kept",
@@ -88,7 +88,7 @@ def curiosity_values(task: Task, scaling: Scaling) -> QFunction:
         partial(_adamw(0.1), lr=1e-3),
         batch_size=64,
     )
-    values.scale[[UNIT, LEAST_UNIT]] = 1, 0.1
+    values.scale[[UNIT, LARGEST_REWARD]] = 1, 5
     return values
 
 

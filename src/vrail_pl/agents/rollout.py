@@ -1,15 +1,16 @@
 """The DQN agent at work: acting and learning, step by step."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from vrail_pl._utils.errors import TrainingError
 from vrail_pl._utils.jit import bind, handle
 from vrail_pl.agents import acting_kernels, counts_kernels, schedules
-from vrail_pl.agents.exploration import STRETCH_STEPS, rewards_guide
+from vrail_pl.agents.exploration import DISCOVERY_STEPS, STRETCH_STEPS
 from vrail_pl.agents.random_kernels import happens
-from vrail_pl.agents.td_kernels import LEAST_UNIT, UNIT
+from vrail_pl.agents.td_kernels import LARGEST_REWARD, UNIT
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.collector import Collector
 
@@ -19,14 +20,10 @@ if TYPE_CHECKING:
 # Schedules move this often. All that happens depends on the agent's own count of steps, so a
 # rollout may be paused at any step without changing the run.
 _SCHEDULE_STEPS = 64
-_DISCOVERY_STEPS = 4 * _SCHEDULE_STEPS
-_REWARDS_JUDGED = (512, 1024, 2048)
-# The unit of values is at least this share of the largest reward, which bounds the errors.
-_LEAST_UNIT = 0.02
 _CURIOSITY_UPDATES = 0.5  # for each update of the task's values
-_GUIDED_TARGET = 0.16
+# Each step brings up to this many stored curiosity rewards up to date, or fewer with many terms.
 _MOST_RENEWED, _TERMS_RENEWED = 32, 2000
-_RECOUNTED_A_STEP = 50
+_RECOUNTED_A_STEP = 50  # Counting again costs no more than this many transitions a step.
 
 
 @dataclass
@@ -43,7 +40,6 @@ class Rollouts:
         self.agent, self.buffer, self.settings = agent, buffer, agent.settings
         self.backends = [function.backend(buffer, agent.rng) for function in agent.q_functions]
         self._rate = schedules.updates_per_step(self.settings, agent.task)
-        self._sync_steps, self._tau = schedules.target_moves(self.settings, self._rate)
         self._tables = handle(agent.counts.tables())
         outputs = [backend.parts.learning.q_newest for backend in self.backends]
         counted = buffer.handle, self._tables
@@ -75,7 +71,7 @@ class Rollouts:
                 counters.episodes += 1
                 self.agent.exploration.stretch_end = 0
                 if every and counters.episodes % every == 0:
-                    self.backends[0].learn(0, self._tau, 0.0)
+                    self.backends[0].learn(0, self.settings.target_tau or 1.0, 0.0)
 
     def recount(self) -> None:
         counts_kernels.recount(self.buffer.handle, self._tables)
@@ -84,43 +80,37 @@ class Rollouts:
     def _play_piece(self, collector: Collector) -> None:
         """Up to the next step at which a schedule or the way of acting may change."""
         agent, settings = self.agent, self.settings
-        counters, exploration, first = agent.counters, agent.exploration, agent.counters.steps
-        if first % _SCHEDULE_STEPS == 0:
-            self._review()
-        if settings.curiosity and first >= exploration.stretch_end:
-            exploration.stretch_end = first + STRETCH_STEPS
-            exploration.is_curious = self._happens(exploration.curious_share(settings.curiosity))
+        exploration, first = agent.exploration, agent.counters.steps
         scheduled = first - first % _SCHEDULE_STEPS
         end = scheduled + _SCHEDULE_STEPS
+        if first == scheduled:
+            self._review(first)
         if settings.curiosity:
+            if first >= exploration.stretch_end:
+                exploration.stretch_end = first + STRETCH_STEPS
+                exploration.is_curious = self._happens(settings.curiosity * exploration.interest)
             end = min(end, exploration.stretch_end)
-        # A trained agent on an empty replay acts as it has learned to, but waits to learn more.
-        unfilled = min(settings.warmup_steps, self.buffer.capacity) - len(self.buffer)
-        waiting = max(settings.warmup_steps - first, unfilled)
-        is_warming = first < settings.warmup_steps
-        if waiting > 0:
-            end = min(end, settings.warmup_steps if is_warming else first + 1)
-        epsilon = schedules.epsilon(settings, counters.episodes, scheduled)
+        epsilon = schedules.epsilon(settings, agent.counters.episodes, scheduled)
         collector.epsilon = epsilon
-        self._schedule_learning(scheduled)
-        self._play_steps(collector, end, 1.0 if is_warming else epsilon, learns=waiting <= 0)
+        if first < settings.warmup_steps:
+            self._play_steps(collector, min(end, settings.warmup_steps), 1.0, None)
+        elif len(self.buffer) < min(settings.warmup_steps, self.buffer.capacity):
+            # A trained agent on an empty replay acts as it has learned to, but waits to learn more.
+            self._play_steps(collector, first + 1, epsilon, None)
+        else:
+            self._play_steps(collector, end, epsilon, self._learning(scheduled))
 
-    def _play_steps(self, collector: Collector, end: int, epsilon: float, *, learns: bool) -> None:
+    def _play_steps(
+        self, collector: Collector, end: int, epsilon: float, learn: Callable[[int], None] | None
+    ) -> None:
         agent, settings, exploration = self.agent, self.settings, self.agent.exploration
         values, curious, scale = self.backends[0], self.backends[-1], agent.values.scale
         curiosity, novelty = exploration.weights(settings.curiosity, agent.novelty)
-        counts, renewed = len(agent.counts.tries) and not exploration.rewards_guide, self._renewed
-        steps, warmup, rate = agent.counters.steps, settings.warmup_steps, self._rate
-        rescales = settings.adaptive_scaling or steps < warmup
+        steps, warmup, counts = agent.counters.steps, settings.warmup_steps, self._is_counting()
+        rescales = settings.adaptive or steps < warmup
         observes = agent.scaling.has_numbers and (rescales or counts)
-        largest, has_unit = float(scale[LEAST_UNIT]) / _LEAST_UNIT, bool(scale[UNIT])
-        average_rate = schedules.average_rate(settings, steps - steps % _SCHEDULE_STEPS - warmup)
-        sync_steps, tau = self._sync_steps, self._tau
-        if exploration.rewards_guide and settings.target_tau is None and sync_steps == 1:
-            tau = schedules.target_rate(rate * _GUIDED_TARGET)
-        curious_rate = rate * _CURIOSITY_UPDATES * (exploration.is_curious and learns)
-        curious_tau = schedules.target_rate(rate)
-        random_action, step, learn = self._random_action, collector.step, values.learn
+        largest, has_unit = float(scale[LARGEST_REWARD]), bool(scale[UNIT])
+        random_action, step = self._random_action, collector.step
         while steps < end and collector.running:
             action = random_action(epsilon)
             if action < 0:
@@ -128,43 +118,58 @@ class Rollouts:
                 if curiosity:
                     curious.evaluate()
                 action = self._best_action(curiosity, novelty)
-            reward = abs(step(action))
+            reward = step(action)
             steps += 1
             if observes:
                 self._observe(rescales)
-            if counts and self._count(renewed if curiosity else 0):
+            if counts and self._count(self._renewed if curiosity else 0):
                 exploration.has_found = True
-            if reward > largest:
-                largest, scale[LEAST_UNIT] = reward, _LEAST_UNIT * reward
+            if abs(reward) > largest:
+                largest = scale[LARGEST_REWARD] = abs(reward)
             if not has_unit and (steps == warmup or (steps > warmup and reward)):
                 scale[UNIT] = self.buffer.typical_reward(settings.gamma)
                 has_unit = bool(scale[UNIT])
-            # Before any reward there is nothing to learn.
-            if learns and has_unit:
-                updates = int((steps - warmup) * rate) - int((steps - 1 - warmup) * rate)
-                learn(updates, tau if sync_steps and steps % sync_steps == 0 else 0.0, average_rate)
+            if learn:
+                learn(steps)
+        agent.counters.steps = steps
+
+    def _learning(self, scheduled: int) -> Callable[[int], None]:
+        """Set the schedules as of step `scheduled`. Returns what is to follow each step."""
+        settings, exploration = self.settings, self.agent.exploration
+        values, curious, scale = self.backends[0], self.backends[-1], self.agent.values.scale
+        values.set_learning_rate(schedules.learning_rate(settings, scheduled))
+        values.parts.learning.guidance[0] = schedules.guidance(settings, scheduled)
+        values.parts.learning.most_gap[0] = schedules.most_gap(settings, scheduled)
+        rate, warmup = self._rate, settings.warmup_steps
+        every, tau = schedules.target_moves(settings, rate, slow=exploration.rewards_guide)
+        average_rate = schedules.average_rate(settings, scheduled - warmup)
+        curious_rate = rate * _CURIOSITY_UPDATES * exploration.is_curious
+
+        def learn(steps: int) -> None:
+            if scale[UNIT]:  # Before any reward there is nothing to learn.
+                updates = int((steps - warmup) * rate) - int((steps - warmup - 1) * rate)
+                values.learn(updates, tau if every and steps % every == 0 else 0.0, average_rate)
                 self.updates += updates
             if curious_rate:
                 updates = int(steps * curious_rate) - int((steps - 1) * curious_rate)
-                curious.learn(updates, curious_tau, 0.0)
-        agent.counters.steps = steps
+                curious.learn(updates, schedules.target_rate(rate), 0.0)
 
-    def _review(self) -> None:
-        """Bring the bins, and the judgement of the rewards, up to date."""
-        agent, steps = self.agent, self.agent.counters.steps
-        if self.settings.adaptive_scaling and steps in _REWARDS_JUDGED:
-            agent.exploration.rewards_guide = rewards_guide(self.buffer)
-        # Until the first reward, there is nothing else to go by.
-        if steps % _DISCOVERY_STEPS == 0 and agent.unit:
-            agent.exploration.note_discovery()
-        is_affordable = (steps - agent.counters.recounted_at) * _RECOUNTED_A_STEP >= len(
-            self.buffer
-        )
-        is_used = len(agent.counts.tries) and not agent.exploration.rewards_guide
-        if is_used and is_affordable and agent.counts.fit_bins(agent.scaling):
+        return learn
+
+    def _review(self, steps: int) -> None:
+        agent, settings = self.agent, self.settings
+        was_counting = self._is_counting()
+        if settings.adaptive:
+            agent.exploration.judge_rewards(self.buffer, steps, settings.curiosity)
+        if settings.curiosity and steps % DISCOVERY_STEPS == 0:
+            agent.exploration.note_discovery(self.buffer)
+        is_due = (steps - agent.counters.recounted_at) * _RECOUNTED_A_STEP >= len(self.buffer)
+        if (
+            self._is_counting()
+            and is_due
+            and (agent.counts.fit_bins(agent.scaling) or not was_counting)
+        ):
             self.recount()
 
-    def _schedule_learning(self, steps: int) -> None:
-        rate = self.settings.learning_rate * schedules.learning_rate_share(self.settings, steps)
-        self.backends[0].set_learning_rate(rate)
-        self.backends[0].parts.learning.guidance[0] = schedules.guidance(self.settings, steps)
+    def _is_counting(self) -> bool:
+        return len(self.agent.counts.tries) > 0 and not self.agent.exploration.is_resting

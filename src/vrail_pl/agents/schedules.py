@@ -5,6 +5,7 @@ from vrail_pl.features.task import Task
 
 _STEPS_BETWEEN_COPIES = 200
 _TARGET_RATE_AN_UPDATE = 0.08
+_FIRST_MOST_GAP = 0.1
 _AVERAGED_PART = 24
 _MOST_FEATURES_AT_FULL_RATE = 200
 
@@ -15,13 +16,18 @@ def epsilon(settings: AgentSettings, episodes: int, steps: int) -> float:
     return max(settings.epsilon_end, settings.epsilon_start * decay)
 
 
-def learning_rate_share(settings: AgentSettings, steps: int) -> float:
+def learning_rate(settings: AgentSettings, steps: int) -> float:
     decay = _halving(steps, settings.learning_rate_half_life_steps)
-    return max(settings.learning_rate_floor, decay)
+    return settings.learning_rate * max(settings.learning_rate_floor, decay)
+
+
+def most_gap(settings: AgentSettings, steps: int) -> float:
+    """A gap below the values' noise does not cut a return. Both fade, which leaves Q* unbiased."""
+    return _FIRST_MOST_GAP * learning_rate(settings, steps) / settings.learning_rate
 
 
 def guidance(settings: AgentSettings, steps: int) -> float:
-    return settings.guidance * _halving(steps, settings.guidance_half_life_steps)
+    return (settings.guidance or 0.0) * _halving(steps, settings.guidance_half_life_steps)
 
 
 def updates_per_step(settings: AgentSettings, task: Task) -> float:
@@ -35,12 +41,20 @@ def target_rate(updates: float) -> float:
     return 1 - (1 - _TARGET_RATE_AN_UPDATE) ** updates
 
 
-def target_moves(settings: AgentSettings, updates: float) -> tuple[int | None, float]:
-    """The steps between moves of the target network, and how far each takes it."""
+def target_moves(
+    settings: AgentSettings, updates: float, *, slow: bool
+) -> tuple[int | None, float]:
+    """The steps between moves of the target network, and how far each takes it.
+
+    By default it follows every update. Where rewards guide, values need not travel far, and a
+    `slow` target keeps them steadier.
+    """
     tau = settings.target_tau
     if settings.target_sync_steps or settings.target_sync_episodes:
         return settings.target_sync_steps, tau or 1.0
-    return _STEPS_BETWEEN_COPIES if tau == 1 else 1, tau or target_rate(updates)
+    return _STEPS_BETWEEN_COPIES if tau == 1 else 1, tau or target_rate(
+        updates / 6 if slow else updates
+    )
 
 
 def average_rate(settings: AgentSettings, learning_steps: int) -> float:

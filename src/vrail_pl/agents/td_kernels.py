@@ -13,11 +13,12 @@ from vrail_pl.agents.random_kernels import random_below
 from vrail_pl.replay.buffer_kernels import LEFT, NEWEST, SIZE, TERMINAL, Ring
 from vrail_pl.shaping.formula import shaped_reward
 
-# The entries of `Learning.scale`. The last three are of the targets, in reward units.
-UNIT, OFFSET, LEAST_UNIT, MEAN, VARIANCE, BATCHES = range(6)
+# The entries of `Learning.scale`. All but the offset and the count are in reward units.
+UNIT, OFFSET, LARGEST_REWARD = range(3)
+MEAN, VARIANCE, BATCHES = range(3, 6)  # of the targets
 _SCALE_RATE = 2e-3
+_LEAST_UNIT = 0.02  # as a share of the largest reward, which bounds the errors
 _RECENT_STEPS = 1000
-_MOST_GAP = 0.1  # in network units
 
 
 class Rule(NamedTuple):
@@ -25,7 +26,7 @@ class Rule(NamedTuple):
 
     gamma: float
     n_step: int
-    corrects_returns: bool
+    cuts_returns: bool
     double: bool
     huber: bool
     advantage_learning: float
@@ -39,6 +40,7 @@ class Learning(NamedTuple):
     rule: Rule
     scale: np.ndarray  # float64
     guidance: np.ndarray  # float64 [1]
+    most_gap: np.ndarray  # float64 [1]: a return is cut at a larger one, in network units
     rng: np.ndarray  # uint64 [1]
     loss_sum: np.ndarray  # float64 [1], in squared reward units
     # The batch, [batch] each.
@@ -66,7 +68,7 @@ def new_learning(
         rule=rule,
         scale=scale,
         rng=rng,
-        **arrays("guidance loss_sum", (1,), np.float64),
+        **arrays("guidance most_gap loss_sum", (1,), np.float64),
         **arrays("slots next_slots actions", (batch_size,), np.int64),
         **arrays("rewards discounts", (batch_size,), np.float64),
         **arrays("q_taken q_gradient", (batch_size,), np.float32),
@@ -79,14 +81,14 @@ def new_learning(
 def draw_batch(ring: Ring, learning: Learning) -> None:
     """Sample transitions of up to `n_step` steps, and shape their rewards.
 
-    A corrected return stops before an action that is clearly not the best (Watkins, 1989), and
-    is paid back what a nearly best one lost (Harutyunyan et al., 2016). Q* stays its fixed point.
+    A return that is cut stops before an action that is clearly not the best (Watkins, 1989).
     """
     frames, rng, slots, next_slots = ring.frames, learning.rng, learning.slots, learning.next_slots
     actions, rewards, discounts = learning.actions, learning.rewards, learning.discounts
     rule, size, newest = learning.rule, ring.cursor[SIZE], ring.cursor[NEWEST]
     unit, offset, unguided = learning.scale[UNIT], learning.scale[OFFSET], 1 - learning.guidance[0]
     inverse_unit, is_curious = 1 / unit if unit else 0.0, rule.is_curious
+    most_gap = learning.most_gap[0] * unit
     drawn, recent = 0, int(rule.recent_share * len(slots))
     while drawn < len(slots):
         if drawn < recent:
@@ -101,10 +103,8 @@ def draw_batch(ring: Ring, learning: Learning) -> None:
         total, discount = 0.0, 1.0
         for step in range(rule.n_step):
             frame = frames[last]
-            if step and rule.corrects_returns:
-                if frame.gap > _MOST_GAP * unit:
-                    break
-                total += discount * frame.gap
+            if step and rule.cuts_returns and frame.gap > most_gap:
+                break
             total += discount * (frame.curiosity if is_curious else frame.reward)
             discount *= rule.gamma
             last = frame.successor
@@ -141,13 +141,13 @@ def backpropagate_loss(ring: Ring, learning: Learning) -> None:
         next_action = best_allowed(chooser, first, n_actions, masks, first_flag)
         target = rewards[row] + discounts[row] * q_target[first + next_action]
         total, squares = total + target, squares + target * target
-        if rule.corrects_returns or rule.advantage_learning:
+        if rule.cuts_returns or rule.advantage_learning:
             first_flag = slots[row] * n_actions if is_masked else -1
             best = best_allowed(q_online, first, n_actions, masks, first_flag)
             gap = q_online[first + best] - q_online[first + actions[row]]
             # Widening the gaps makes the policy robust to errors (Bellemare et al., 2016).
             target -= rule.advantage_learning * gap
-            if rule.corrects_returns:
+            if rule.cuts_returns:
                 frames[slots[row]].gap = (1 - rule.advantage_learning) * gap * unit
         error = q_taken[row] - target
         if rule.huber:
@@ -174,7 +174,7 @@ def normalise(learning: Learning) -> tuple[float, float]:
     Returns the factor and the shift that the network's outputs need, to keep their values.
     """
     scale = learning.scale
-    unit = max(np.sqrt(scale[VARIANCE]), scale[LEAST_UNIT])
+    unit = max(np.sqrt(scale[VARIANCE]), _LEAST_UNIT * scale[LARGEST_REWARD])
     if not (scale[BATCHES] and unit):
         return 1.0, 0.0
     factor, offset = scale[UNIT] / unit, scale[MEAN] / unit

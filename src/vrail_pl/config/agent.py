@@ -10,13 +10,16 @@ from vrail_pl.config.schema import Schema
 # A potential that is fitted to the values and then stands in for them feeds on its own errors.
 GUIDANCE_NEEDS_FROZEN = "agent.guidance needs a frozen potential, not a learned one."
 
+# What `guidance: null` stands for under a potential from a file. Otherwise it is zero.
+GUIDANCE_OF_A_FILE = 0.3
+
 _BUILT_IN_NETWORK = {"hidden", "dueling", "layer_norm"}
 # What a run that was stored before these settings existed behaves as.
 _PLAIN_DQN = {
     "layer_norm": False,
-    "corrected_returns": False,
+    "cut_returns": False,
     "advantage_learning": 0.0,
-    "adaptive_scaling": False,
+    "adaptive": False,
     "weight_decay": 0.0,
     "average_steps": None,
     "curiosity": 0.0,
@@ -41,10 +44,10 @@ class AgentSettings(Schema):
     gamma: Fraction = 0.99
     double: bool = False
     n_step: Count | None = 5
-    corrected_returns: bool = True
+    cut_returns: bool = True
     advantage_learning: BelowOne | None = None
     loss: Literal["mse", "huber"] = "mse"
-    adaptive_scaling: bool = True
+    adaptive: bool = True
     reward_scale: Positive | None = None
 
     learning_rate: Positive = 7e-4
@@ -70,7 +73,7 @@ class AgentSettings(Schema):
     persistence: BelowOne = 0.0
     optimism: Number = 0.0
 
-    guidance: Fraction = 0.0
+    guidance: Fraction | None = None
     guidance_half_life_steps: Count = 4000
     absorb: bool = True
     terminal_potential: Literal["zero", "kept"] = "zero"

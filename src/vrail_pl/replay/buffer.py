@@ -112,6 +112,12 @@ class ReplayBuffer:
         """Of every transition, oldest first."""
         return self._rewards[self.left_slots()].astype(float)
 
+    def has_signal(self, most: int) -> bool:
+        """Whether the last `most` observations hold two different rewards, or a termination."""
+        frames = self.ring.frames[np.arange(1 - min(most, len(self)), 1) + self.newest]
+        rewards = frames["reward"][frames["status"] == LEFT]
+        return bool((frames["status"] == TERMINAL).any() or (rewards != rewards[:1]).any())
+
     def episode_numbers(self, slots: np.ndarray) -> np.ndarray:
         """A number for each of `slots` that the states of one episode share."""
         return np.cumsum(self.ring.frames["status"][: len(self)] != LEFT)[slots]

@@ -97,7 +97,7 @@ def learn(learner: Learner, updates: int, target_rate: float, average_rate: floa
         if rule.double:
             _q_values(mlp, ONLINE, ring.values, learning.next_slots, learning.next_q_online)
         forward(mlp, ONLINE, ring.values, learning.slots)
-        if rule.corrects_returns or rule.advantage_learning:
+        if rule.cuts_returns or rule.advantage_learning:
             head.all_values(mlp, ONLINE, learning.q_online)
         head.taken_values(mlp, learning.actions, learning.q_taken)
         backpropagate_loss(ring, learning)
