@@ -13,6 +13,12 @@ data:
 agent:
   hidden: [128, 64]
   layer_norm: false
+  cut_returns: false
+  advantage_learning: 0
+  adaptive: false
+  weight_decay: 0
+  average_steps: null
+  curiosity: 0
   gamma: 0.97
   double: true
   n_step: 3
@@ -27,8 +33,6 @@ agent:
   epsilon_start: 1
   epsilon_end: 0.05
   epsilon_half_life_steps: 5000
-  persistence: 0
-  optimism: 0
   novelty: 0
 potential:
   form: linear

@@ -8,10 +8,16 @@ from vrail_pl.config.loading import as_plain, flattened, resolve_config
 from vrail_pl.config.settings import Config
 
 
-def test_every_setting_is_documented():
+def test_every_setting_is_documented_under_its_own_group():
     page = (Path(__file__).parents[1] / "docs/settings.md").read_text(encoding="utf-8")
-    names = {key.rpartition(".")[2] for key in Config.dotted_keys()}
-    assert names - set(re.findall(r"`(\w+)`", page)) == set()
+    documented = set()
+    for section in page.split("\n## ")[1:]:
+        group = re.match(r"`(\w+)`", section)
+        for keys in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE):
+            prefix = f"{group[1]}." if group else ""
+            documented |= {prefix + name for name in re.findall(r"`([\w.]+)`", keys)}
+    groups = {key.partition(".")[0] for key in Config.dotted_keys() if "." in key}
+    assert documented == {key for key in Config.dotted_keys() if key.count(".") < 2} - groups
 
 
 def test_the_three_taxi_configs_differ_only_in_the_dl_stage():
