@@ -53,7 +53,7 @@ def target_moves(
     if settings.target_sync_steps or settings.target_sync_episodes:
         return settings.target_sync_steps, tau or 1.0
     return _STEPS_BETWEEN_COPIES if tau == 1 else 1, tau or target_rate(
-        updates / 6 if slow else updates
+        updates / 2 if slow else updates
     )
 
 
