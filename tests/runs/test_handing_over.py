@@ -8,8 +8,8 @@ from torch import nn
 
 from vrail_pl import InputError, Potential, fit, load_run
 from vrail_pl.agents.evaluation import Played, Returns
-from vrail_pl.training.moments import Moment
 from vrail_pl.training.allowance import allowance
+from vrail_pl.training.moments import Moment
 from vrail_pl.training.race import race, ranked
 from vrail_pl.training.verdict import judge
 
@@ -169,6 +169,12 @@ def test_the_verdict(greedy, facts, outcome):
     assert verdict["outcome"] == outcome
     needs_advice = outcome != "solved" and (outcome != "learned" or "threshold" in facts)
     assert bool(verdict["advice"]) == needs_advice
+
+
+def test_two_random_episodes_are_enough_for_a_clear_lead_but_not_a_slight_one():
+    random = Returns.of([0.0, 0.3])
+    for returns, outcome in ([0.95, 0.97] * 30, "learned"), ([0.35] * 60, "unclear"):
+        assert judge(Returns.of(returns), random, [], steps=1000)["outcome"] == outcome
 
 
 @pytest.mark.parametrize(("limit", "threshold"), [(120, -110), (20, None)])

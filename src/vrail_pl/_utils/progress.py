@@ -87,4 +87,7 @@ class ProgressBar:
         if not share_then < share < 1:
             return ""
         minutes, seconds = divmod(round((1 - share) * (now - start) / (share - share_then)), 60)
-        return f"{minutes}:{seconds:02} left"
+        hours, minutes = divmod(minutes, 60)
+        return (
+            f"{hours}:{minutes:02}:{seconds:02} left" if hours else f"{minutes}:{seconds:02} left"
+        )

@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from vrail_pl._utils.averages import margin_of
 from vrail_pl.agents.evaluation import Returns
 from vrail_pl.replay.collector import Episode
 
-_NEAR_OPTIMUM = 0.02
+_NEAR_OPTIMUM, _EPISODES_LIKE_EXACT = 0.02, 1000
 _FEW_EPISODES, _LEAST_ADVISED_STEPS = 10, 10_000
 
 
@@ -33,7 +34,8 @@ def judge(
         optimum: An optimal policy's. Some thresholds lie above it.
     """
     if exact is not None:
-        greedy = Returns(exact, exact, exact, episodes=1)
+        # As certain as very many episodes that all returned the same.
+        greedy = Returns(exact, exact, exact, _EPISODES_LIKE_EXACT)
     outcome, text = _outcome(greedy, random, threshold, optimum)
     has_failed = outcome in ("not_learned", "unclear") or (
         outcome == "learned" and threshold is not None
@@ -64,9 +66,8 @@ def _outcome(
         earns += f", against a threshold of {threshold:g}"
     if random is None:
         return "unclear", f"Unclear: {earns}, and the run was too short to measure random play."
-    lead, margins = greedy.mean - random.mean, (_margin(greedy), _margin(random))
-    known = [margin for margin in margins if margin is not None]
-    if lead > 0 and known and lead > math.hypot(*known):
+    lead = greedy.mean - random.mean
+    if lead > _lead_by_luck(greedy, random):
         start = "Learned" if threshold is None else "Learned, but not solved"
         return "learned", f"{start}: {earns}.{chance}"
     if lead > 0:
@@ -74,9 +75,23 @@ def _outcome(
     return "not_learned", f"Not learned: {earns}.{chance}"
 
 
-def _margin(returns: Returns) -> float | None:
-    """Half the interval, which a single episode does not have."""
-    return None if returns.high is None else returns.high - returns.mean
+def _lead_by_luck(greedy: Returns, random: Returns) -> float:
+    """The 95% margin of Student's two-sample test, and at least two of random play's errors.
+
+    Random episodes are long and so few, and an interval from them alone would hide any lead.
+    """
+    if (freedom := greedy.episodes + random.episodes - 2) < 1:
+        return math.inf
+    pooled = sum((x.episodes - 1) * x.episodes * _error(x) ** 2 for x in (greedy, random)) / freedom
+    error = math.sqrt(pooled * (1 / greedy.episodes + 1 / random.episodes))
+    return max(float(margin_of(error, freedom + 1)), 2 * _error(random))
+
+
+def _error(returns: Returns) -> float:
+    """The standard error behind the interval."""
+    if returns.high is None:
+        return 0.0
+    return (returns.high - returns.mean) / float(margin_of(1.0, returns.episodes))
 
 
 def _advice(episodes: Sequence[Episode], steps: int, outcome: str) -> list[str]:
