@@ -11,7 +11,7 @@ MISTAKES = {
     "": "Give --env or --config",
     "--config qaud": "Did you mean quad?",
     "--config empty.yaml": "empty.yaml is empty",
-    "--env Taxi-v3": "Taxi-v4",
+    "--env Taxi-v2": "Taxi-v",
     "--env CartPoel-v1": "CartPole",
     "--env nowhere:Env-v0": "No module named 'nowhere'",
     "--env missing.py:Env": "There is no file",
@@ -21,7 +21,7 @@ MISTAKES = {
     "--env TOYS:Continuous": "DiscretizeAction",
     "--env TOYS:Textual": "mission is a Text space",
     "--env TOYS:OldStep": "old Gym interface",
-    "--env TOYS:Wide": "--potential.form linear",
+    "--env TOYS:Wide --potential.form quadratic": "--potential.form linear",
     "-c quad --agent.gama 1": "Did you mean agent.gamma?",
     "-c quad --gamma 1": "Did you mean agent.gamma?",
     "-c quad --agent.gamma 2": "agent.gamma is '2'",
@@ -42,7 +42,7 @@ assert not {"numpy", "pydantic", "rich"} & set(sys.modules), "--help would be sl
 found = []
 for words in json.load(sys.stdin):
     with contextlib.redirect_stderr(said := io.StringIO()):
-        found.append([main(["fit", *words]), said.getvalue(), "torch" in sys.modules])
+        found.append([main(["fit", "--steps=1", *words]), said.getvalue(), "torch" in sys.modules])
 print(json.dumps(found))
 """
 

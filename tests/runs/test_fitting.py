@@ -108,6 +108,18 @@ def test_a_frozen_potential_moves_to_a_variant_and_stays_frozen(run, tmp_path):
     assert outcome(shaped.folder)["last.ckpt"] != outcome(plain.folder)["last.ckpt"]
 
 
+def test_a_potential_from_a_file_guides_unless_told_not_to(run, tmp_path):
+    def guidance(name, **settings):
+        trained = quick_fit(tmp_path / name, TAXI, steps=5, **settings)
+        return trained.agent.settings.guidance or 0
+
+    file = run.folder / "potential.json"
+    assert guidance("file", potential=file) == 0.3
+    assert guidance("off", potential=file, agent={"guidance": 0}) == 0
+    assert guidance("constant", potential={"form": "constant", "value": 1}) == 0
+    assert guidance("init", potential=file, init=run.folder) == 0.3
+
+
 def test_the_tabular_agent_refuses_a_networks_settings(tmp_path):
     with pytest.raises(
         InputError, match=r"unexpected keyword argument '(batch_size|updates_per_step|warmup_steps)"

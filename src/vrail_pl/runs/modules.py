@@ -9,7 +9,7 @@ from torch import nn
 from vrail_pl._utils.errors import InputError, located
 from vrail_pl.agents.dqn import DQNAgent
 from vrail_pl.config import references
-from vrail_pl.config.agent import AgentSettings
+from vrail_pl.config.agent import GUIDANCE_OF_A_FILE, AgentSettings
 from vrail_pl.config.arguments import from_plain
 from vrail_pl.config.settings import Config
 from vrail_pl.envs.playing import Player
@@ -42,6 +42,9 @@ def build_loop(
     """
     make_agent = references.resolve(config.agent.class_path or DQNAgent)
     arguments = _agent_settings(make_agent, config.agent, given)
+    is_transfer = frozen is not None and bool(frozen.features)
+    if is_transfer and config.agent.guidance is None and "guidance" in _keyword_takers(make_agent):
+        arguments["guidance"] = GUIDANCE_OF_A_FILE
     own_arguments = from_plain(config.agent.init_args, "agent.init_args")
     if twice := own_arguments.keys() & config.agent.changed():
         raise InputError(f"agent.{min(twice)} is set in agent.init_args too.")

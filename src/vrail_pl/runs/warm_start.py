@@ -59,7 +59,7 @@ def start_from(source: Run, config: Config, loop: BiLevelLoop, player: Player) -
     old_estimator = source.loop.estimator
     if loop.estimator and old_estimator and loop.estimator.hparams == old_estimator.hparams:
         loop.estimator.load_state_dict(old_estimator.state_dict())
-    elif not config.agent.guidance:
+    elif not (isinstance(loop.agent, DQNAgent) and loop.agent.settings.guidance):
         # The network holds what the old potential left over, so it takes up the difference.
         loop.agent.set_potential(source.loop.potential_function())
         states = states_to_fit(source.replay, config.data, config.seed, 0)
