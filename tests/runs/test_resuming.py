@@ -19,7 +19,7 @@ SETUPS = {
     "autograd": {"agent": {"backend": "autograd", "target_tau": 0.1}},
     "masked and solved": {"env": TAXI, "evaluation": {"solved_return": -1000}},
     "episodic target": {"env": TAXI, "agent": {"target_sync_episodes": 2, "updates_per_step": 0.3}},
-    "gradient solver": {"potential": {"solver": "gradient", "epochs": 3}},
+    "gradient solver": {"potential": {"form": "quadratic", "solver": "gradient", "epochs": 3}},
     "constant": {"potential": {"form": "constant", "value": 5}},
     "guided": {
         "potential": {"form": "constant", "value": 5},

@@ -10,13 +10,13 @@ from vrail_pl.callbacks.base import LoopCallback
 
 
 class OptionalCallback(LoopCallback):
-    """After a fault in a method marked `dispensable`, it says so once and does nothing more."""
+    """After a fault in a method marked `warns_on_failure`, it says so once and does nothing more."""
 
     job = "Reporting"
     has_failed = False
 
 
-def dispensable(method: Callable[..., None]) -> Callable[..., None]:
+def warns_on_failure(method: Callable[..., None]) -> Callable[..., None]:
     @wraps(method)
     def guarded(self: OptionalCallback, *args: Any, **kwargs: Any) -> None:
         if self.has_failed:
@@ -32,3 +32,6 @@ def dispensable(method: Callable[..., None]) -> Callable[..., None]:
 
 def say(line: str) -> None:
     print(printable(line), file=sys.stderr)
+
+
+dispensable = warns_on_failure
