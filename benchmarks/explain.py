@@ -24,7 +24,7 @@ TASKS = {
     "CartPole": {"env": "CartPole-v1", "steps": 12_000},
     "MountainCar": {"env": "MountainCar-v0", "steps": 15_000},
     "Acrobot": {"env": "Acrobot-v1", "steps": 10_000},
-    "LunarLander": {"env": "LunarLander-v3", "steps": 70_000},
+    "LunarLander": {"env": "LunarLander-v3", "steps": 100_000},
     "Taxi": {"env": {"id": "Taxi-v4", "masks": False}, "steps": 25_000},
     "DoorKey": {"config": "doorkey", "steps": 15_000},
 }

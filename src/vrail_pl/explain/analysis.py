@@ -91,11 +91,10 @@ def explain_play(
     own, random = playground.agent(), playground.random()
     has_values = not np.isnan(own.visits[0].worth).any()
     noisy = playground.with_mistakes(has_values)
-    # The values come from one kind of play, whose mix of mistakes is the same in every task.
-    found = explain_values(title, task.features, Visits.joined(noisy.visits), gamma)
+    visits = Visits.joined(noisy.visits)
+    found = explain_values(title, task.features, visits, gamma)
     scores = {"agent": Score.of(own.episodes), "random": Score.of(random.episodes)}
     found = replace(found, learning=judge(scores["agent"], scores["random"]))
-    visits = Visits.joined(noisy.visits)
     found = with_subgoals(
         found, visits, own.episodes, noisy.episodes, playground.depends_on_actions
     )

@@ -15,13 +15,13 @@ from vrail_pl.shaping.terms import Term
 MOST_FEATURES = 32
 NEGLIGIBLE = 0.01  # an effect's size, as a share of the values' standard deviation
 _FALSE_ALARMS = 0.02  # the chance that any idle feature gets a curve
-_MOST_KNOTS = 32
-_SMOOTHINGS = 1e-5, 1e-3, 3e-2  # for each state
+_MOST_KNOTS = 48
+_SMOOTHINGS = 1e-5, 1e-3, 3e-2, 0.5  # for each state
 # Tied features could otherwise have large curves that cancel.
 _SHRINKAGE = 1e-3
-_MOST_PAIRS, _MOST_PAIR_CELLS, _PAIR_FOLDS, _MOST_MISSES = 12, 768, 5, 3
+_MOST_PAIRS, _MOST_PAIR_CELLS, _PAIR_FOLDS, _MOST_MISSES = 12, 600, 5, 4
 _LEAST_PAIR_GAIN = 0.002  # in R²
-_TIED = 0.95
+_TIED, _TIED_THROUGHOUT = 0.95, 0.33
 _ROUNDING = 1e-20
 
 
@@ -127,7 +127,7 @@ def _curves(
     sample: Sample, features: list[int], targets: np.ndarray, groups: np.ndarray, smoothing: float
 ) -> _Refits:
     states = len(targets)
-    knots = int(max(3, min(_MOST_KNOTS, states**0.5 / 2, MOST_CELLS / max(len(features), 1))))
+    knots = int(max(3, min(_MOST_KNOTS, 0.75 * states**0.5, MOST_CELLS / max(len(features), 1))))
     blocks = [sample.curve(f, knots, smoothing * states, _SHRINKAGE * states) for f in features]
     return _Refits.of(blocks, targets, groups)
 
@@ -149,7 +149,7 @@ def _active(
 
 def _pairs(sample: Sample, pool: list[int], targets: np.ndarray, groups: np.ndarray) -> _Refits:
     """Add the most promising pair for as long as that helps on the episodes left out."""
-    knots = int(np.clip(len(targets) ** 0.25 * 0.75, 3, 8))
+    knots = int(np.clip(len(targets) ** 0.25, 3, 10))
     folds = np.unique(groups, return_inverse=True)[1] % _PAIR_FOLDS
     best, misses = _Refits.of([], targets, folds), 0
     tried: set[tuple[int, int]] = set()
@@ -163,8 +163,9 @@ def _pairs(sample: Sample, pool: list[int], targets: np.ndarray, groups: np.ndar
         tried.add(pair)
         block = sample.surface(pair, knots, smoothing=0.5, ridge=0.1)
         trial = _Refits.of([*best.design.blocks, block], targets, folds)
-        gains = best.errors - trial.errors
-        if gains.sum() > _LEAST_PAIR_GAIN * len(targets) and np.mean(gains > 0) > 0.7:
+        gains = (best.errors - trial.errors) / len(targets)
+        is_steady = gains.sum() > _LEAST_PAIR_GAIN and np.mean(gains > 0) > 0.7
+        if is_steady or (gains.sum() > 10 * _LEAST_PAIR_GAIN and np.median(gains) > 0):
             best = trial
         else:
             misses += 1
@@ -172,7 +173,10 @@ def _pairs(sample: Sample, pool: list[int], targets: np.ndarray, groups: np.ndar
 
 
 def _tied(sample: Sample, pool: list[int]) -> list[list[int]]:
-    """By the highest correlation between any curve of one feature and any curve of the other."""
+    """By the canonical correlations between the curves of one feature and those of the other.
+
+    The first alone would be high wherever two features share one kind of state, such as a crash.
+    """
     states = len(sample.values)
     design = Design([sample.curve(feature, 8, 0.0, 0.0) for feature in pool], states)
     gram = design.moments(np.zeros((states, 1)), np.ones(states))[0] / states
@@ -185,7 +189,8 @@ def _tied(sample: Sample, pool: list[int]) -> list[list[int]]:
     is_tied = np.zeros((len(pool), len(pool)), bool)
     for a, b in combinations(range(len(pool)), 2):
         between = whitening[a] @ covariance[design.spans[a], design.spans[b]] @ whitening[b].T
-        is_tied[a, b] = np.linalg.norm(between, 2) > _TIED
+        correlations = np.linalg.svd(between, compute_uv=False)[: min(between.shape) - 1]
+        is_tied[a, b] = correlations[0] > _TIED and np.mean(correlations**2) > _TIED_THROUGHOUT
     count, labels = connected_components(is_tied, directed=False)
     groups = (np.array(pool)[labels == label].tolist() for label in range(count))
     return [group for group in groups if len(group) > 1]

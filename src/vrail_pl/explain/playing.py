@@ -16,11 +16,11 @@ DEFAULT_STEPS, FEWEST_STEPS = 100_000, 1000
 SECONDS = 30.0
 
 # Each kind of play has episodes of its own, and a share of the steps and of the time.
-_TESTED, _NOISY, _PRACTISED, _VALIDATED = (n << 33 for n in range(1, 5))
-_TEST_SHARE, _RANDOM_SHARE, _NOISY_SHARE, _ROUND_SHARE = 0.1, 0.04, 0.2, 0.04
+_TESTED, _NOISY, _PRACTISED = (n << 33 for n in range(1, 4))
+_TEST_SHARE, _RANDOM_SHARE, _NOISY_SHARE, _ROUND_SHARE = 0.1, 0.04, 0.3, 0.04
 _TEST_EPISODES, _ROUND_EPISODES = 50, 100
-_MISTAKE_RATES = 0.0, 0.2, 0.5
-_ROUNDS = 5
+_MISTAKE_RATES = 0.0, 0.2, 0.5, 0.8
+_ROUNDS, _FIRST_STATES, _ROUND_STATES = 4, 3000, 3000
 _LATEST_EXPERIMENT = 0.005  # as a share of the steps
 _CHUNK = 256
 
@@ -92,10 +92,12 @@ class Playground:
         ends: list[float] = []
 
         def policies() -> Iterable[Policy]:
-            for number in count():
+            steps = dict.fromkeys(_MISTAKE_RATES if has_values else (0.5, 1.0), 0)
+            while True:
+                rate = min(steps, key=steps.__getitem__)  # Each gets as many steps.
                 ends.append(np.inf if has_values else self._rng.uniform(0, self._longest / 2))
-                rates = _MISTAKE_RATES if has_values else (0.5, 1.0)
-                yield self._erring(rates[number % len(rates)], ends[-1])
+                yield self._erring(rate, ends[-1])
+                steps[rate] += self.player.episode_length
 
         played = self._play(policies(), _NOISY, _NOISY_SHARE, self._patience, whole=False)
         if not has_values:
@@ -107,16 +109,15 @@ class Playground:
     def taught(self, visits: Visits, *, pairs: bool) -> tuple[Preferences, float]:
         """Preferences that are refitted with the states that they lead to (Ross et al., 2011).
 
-        The round that played best is returned, with its return.
+        Every round plays the same starts. The best is returned, with its return.
         """
-        features, seen = self.player.task.features, [visits.sample(8000)]
+        features, seen = self.player.task.features, [visits.sample(_FIRST_STATES)]
         rounds = []
-        for number in range(_ROUNDS):
+        for _ in range(_ROUNDS + 2 * pairs):
             model = Preferences.fitted(features, Visits.joined(seen), pairs=pairs)
             policies = [self._following(model)] * _ROUND_EPISODES
-            first = _PRACTISED + number * _ROUND_EPISODES
-            played = self._play(policies, first, _ROUND_SHARE, self._patience)
-            seen.append(Visits.joined(played.visits).sample(3000))
+            played = self._play(policies, _PRACTISED, _ROUND_SHARE, self._patience)
+            seen.append(Visits.joined(played.visits).sample(_ROUND_STATES))
             rounds.append((model, played.mean_return))
         return max(reversed(rounds), key=lambda x: x[1])
 

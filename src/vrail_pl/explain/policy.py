@@ -17,9 +17,10 @@ from vrail_pl.shaping.terms import Term
 _MOST_ACTIONS, _MOST_FEATURES, _MOST_PAIRS, _MOST_PAIR_CELLS = 24, 24, 10, 512
 _MOST_SCORES = 32_000  # states times actions, in one fit
 _KNOTS, _PAIR_KNOTS = 10, 5
+_SHARPNESS, _HIGHEST_STAKE = 3.0, 50.0
 _ITERATIONS = 60
-# An action that falls short of the best by the usual gap is as good as wrong.
-_SHARPNESS = 4.0
+# Penalties. A table's cells stand alone, so it must be free to tell neighbouring states apart.
+_SMOOTHING, _SHRINKAGE, _SURFACE_RIDGE, _TABLE_RIDGE = 0.1, 0.01, 1.0, 0.003
 
 
 class Preferences:
@@ -71,7 +72,7 @@ class Preferences:
         problem = _Choices(visits.scores)
         sample = Sample(visits.values, category_counts(features))
         pool = candidates(sample, problem.wanted, _MOST_FEATURES)
-        blocks = [sample.curve(feature, _KNOTS, smoothing=0.1, shrinkage=0.01) for feature in pool]
+        blocks = [sample.curve(feature, _KNOTS, _SMOOTHING, _SHRINKAGE) for feature in pool]
         if pairs:
             curves = Design(blocks, len(sample.values))
             left = problem.wanted - curves.predict(curves.fit(problem.wanted))
@@ -113,7 +114,10 @@ class Preferences:
 
 
 class _Choices:
-    """The loss −log Σ p(a) · acceptance(a), where acceptance falls with the gap to the best."""
+    """The loss −log Σ p(a) · acceptance(a), where acceptance falls with the gap to the best action.
+
+    A state counts for more where the next best action is much worse.
+    """
 
     def __init__(self, gaps: np.ndarray) -> None:
         self.allowed = np.isfinite(gaps)
@@ -121,6 +125,9 @@ class _Choices:
         next_best = np.where(gaps > 0, gaps, np.inf).min(axis=1)
         usual = np.median(next_best[np.isfinite(next_best)]) if np.isfinite(next_best).any() else 1
         self.log_acceptance = -_SHARPNESS * gaps / usual
+        self.stakes = (np.where(np.isfinite(next_best), next_best, 0) / usual).clip(
+            1, _HIGHEST_STAKE
+        )
         self.wanted = _softmax(self.log_acceptance.T)[0].T
 
     def solve(self, design: Design) -> np.ndarray:
@@ -140,9 +147,9 @@ class _Choices:
             weights = weights_of(point)
             logits, pull = (x @ weights).T + barred, penalty @ weights
             (chances, every), (accepted, good) = _softmax(logits), _softmax(logits + acceptance)
-            slope = x.T @ (chances - accepted).T + pull
+            slope = x.T @ ((chances - accepted) * self.stakes).T + pull
             slope = solve_triangular(factor, slope, trans="T", check_finite=False)
-            return (every - good).sum() + (weights * pull).sum() / 2, slope.ravel()
+            return ((every - good) * self.stakes).sum() + (weights * pull).sum() / 2, slope.ravel()
 
         start, options = np.zeros(design.size * actions), {"maxiter": _ITERATIONS}
         solution = weights_of(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x)
@@ -165,8 +172,7 @@ def _softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _surfaces(sample: Sample, pairs: Sequence[tuple[int, int]]) -> list[Block]:
     blocks = []
     for pair in pairs[:_MOST_PAIRS]:
-        # A table's cells stand alone, so it must be free to tell neighbouring states apart.
-        ridge = 0.003 if sample.counts[list(pair)].all() else 0.1
-        blocks.append(sample.surface(pair, _PAIR_KNOTS, smoothing=0.1, ridge=ridge))
+        ridge = _TABLE_RIDGE if sample.counts[list(pair)].all() else _SURFACE_RIDGE
+        blocks.append(sample.surface(pair, _PAIR_KNOTS, ridge, ridge))
     sizes = np.cumsum([len(block.cells) for block in blocks])
     return blocks[: np.count_nonzero(sizes <= _MOST_PAIR_CELLS)]

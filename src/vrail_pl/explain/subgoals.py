@@ -13,6 +13,7 @@ from vrail_pl.features.feature import Feature, Features, category_counts
 
 LEAST_SHARE = 0.3
 _LEAST_GAIN = 0.1  # in standard deviations of the values
+_PERSISTENCE = 0.85
 _MOST_TESTED, _TRIALS = 6, 3
 
 # Whether other actions keep a feature from changing at a step of an episode, if that can be tried.
@@ -40,9 +41,10 @@ def find_subgoals(
 ) -> list[Subgoal]:
     """Largest gain first. A change counts if it holds to the end, for two states or more.
 
-    The change in value at that step would not do: every optimal step adds about the same.
+    The change in value at that step would not do: every optimal step adds about the same. `others`
+    are episodes with mistakes, which show whether a change lasts by its nature.
     """
-    if not successes or not len(settled := _settled(features, [*successes, *others])):
+    if not successes or not len(settled := _settled(features, successes)):
         return []
     own = Sample(visits.values[:, settled], category_counts(features)[settled])
     worth = visits.worth[:, None]
@@ -60,7 +62,10 @@ def find_subgoals(
     for (position, value), made in changes.items():
         name = f"{features[position].name} → {_label(features[position], value)}"
         gain = float(np.mean([change.gain for change in made]))
-        if gain > _LEAST_GAIN * worth.std() and len(made) >= LEAST_SHARE * len(successes):
+        is_notable = gain > _LEAST_GAIN * worth.std() and len(made) >= LEAST_SHARE * len(successes)
+        if features[position].cell and _is_a_shifting_view(features, made[0]):
+            continue
+        if is_notable and _persistence([*successes, *others], position, value) >= _PERSISTENCE:
             found.append((Subgoal(name, gain, len(made) / len(successes)), position, made))
     found.sort(key=lambda entry: -entry[0].gain)
     return [x for x, at, made in found[:_MOST_TESTED] if _is_brought_about(at, made, experiment)]
@@ -96,6 +101,19 @@ def _settled(features: Features, episodes: Sequence[Episode]) -> np.ndarray:
         climbs = is_category & (steps >= 0).all(axis=0)
         flags.append(climbs | (np.count_nonzero(steps, axis=0) <= 1))
     return np.flatnonzero(np.mean(flags, axis=0) >= 0.75)
+
+
+def _persistence(episodes: Sequence[Episode], position: int, value: float) -> float:
+    """How often the feature keeps this value for a step. A view or a place is soon lost again."""
+    flags = [_path(episode)[:, position] == value for episode in episodes]
+    return sum(np.sum(x[:-1] & x[1:]) for x in flags) / sum(np.sum(x[:-1]) for x in flags)
+
+
+def _is_a_shifting_view(features: Features, change: _Change) -> bool:
+    """Whether more cells of a grid changed than taking or moving one thing accounts for."""
+    before, after = change.episode.values[change.step : change.step + 2]
+    cells = (features[position].cell for position in np.flatnonzero(before != after))
+    return len({cell[:2] for cell in cells if cell}) > 2
 
 
 def _is_brought_about(position: int, made: list[_Change], experiment: Experiment | None) -> bool:

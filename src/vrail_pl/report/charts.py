@@ -89,6 +89,7 @@ def line_chart(
     x_range: Sequence[float] = (),
     histogram: tuple[np.ndarray, np.ndarray] | None = None,
     linear_within: float | None = None,
+    whole_bands: bool = True,
     note: str = "",
 ) -> Markup:
     """Lines with bands.
@@ -103,14 +104,16 @@ def line_chart(
         x_range: Likewise for the x axis.
         histogram: Counts and their edges, drawn along the bottom.
         linear_within: Make the y axis logarithmic beyond plus or minus this.
+        whole_bands: Whether the y axis grows to hold the bands, or cuts them off.
         note: Shown where the hover text is, until there is one.
     """
-    edges = [x for line in lines for x in (line.y, line.low, line.high) if x is not None]
+    edges = [line.y for line in lines]
+    edges += [x for line in lines for x in (line.low, line.high) if x is not None and whole_bands]
     across = _Scale([*(line.x for line in lines), x_range], 0.0, None)
     up = _Scale([*edges, levels, y_range], 0.05, linear_within)
 
     def points(x: ArrayLike, y: ArrayLike) -> list[str]:
-        pairs = zip(across(x).tolist(), up(y).tolist(), strict=True)
+        pairs = zip(across(x).tolist(), up(y).clip(0, 1000).tolist(), strict=True)
         return [f"{a:.0f} {1000 - b:.0f}" for a, b in pairs if math.isfinite(a + b)]
 
     drawn, strong = [], [line for line in lines if line.style != "faint"]

@@ -11,6 +11,7 @@ from vrail_pl.report.charts import Line, bar_chart, heatmap, line_chart
 from vrail_pl.report.style import COLOURS, number
 
 _MOST_BARS, _MOST_LABELS, _MOST_CHOICES = 12, 24, 6
+_RARE = 0.002
 
 
 def importance_chart(found: Findings) -> Markup:
@@ -24,10 +25,9 @@ def importance_chart(found: Findings) -> Markup:
 
 
 def curve_charts(found: Findings) -> list[Markup]:
-    """On one scale, so that their heights can be compared."""
-    shared = [
-        x for effect in found.curves for x in (effect.term.table.min(), effect.term.table.max())
-    ]
+    """On one scale, so that their heights compare. Only rare extremes widen a chart's own."""
+    usual = [x.term.table[x.visits >= _RARE * x.visits.sum()] for x in found.curves]
+    shared = [end for table in usual if len(table) for end in (table.min(), table.max())]
     return [_curve_chart(found, effect, shared) for effect in found.curves]
 
 
@@ -132,7 +132,13 @@ def _curve_chart(found: Findings, effect: Effect, shared: list[float]) -> Markup
         histogram = counts, edges + found.features[effect.term.features[0]].origin
         lines = [Line(x, y, low=low, high=high)]
         return line_chart(
-            lines, title=effect.name, levels=[0], y_range=shared, histogram=histogram, note=note
+            lines,
+            title=effect.name,
+            levels=[0],
+            y_range=shared,
+            histogram=histogram,
+            whole_bands=False,
+            note=note,
         )
     seen = np.flatnonzero(effect.visits)
     shown = np.sort(seen[np.argsort(-np.abs(y[seen]), kind="stable")[:_MOST_LABELS]])

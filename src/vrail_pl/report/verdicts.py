@@ -18,6 +18,7 @@ PLAYERS = {
 }
 _GOOD_R2, _GOOD_SHARE, _POOR_SHARE = 0.7, 0.9, 0.5
 _NAMED = 3
+_NOTABLE = 0.15  # a rise or fall, as a share of the largest
 _TONES = {"solved": "good", "learned": "good", "not_learned": "bad", "unclear": ""}
 
 
@@ -58,15 +59,18 @@ def episodes_of(score: Score) -> str:
 
 def remarks(found: Findings) -> list[str]:
     """On the features that the ranking does not show by themselves."""
-    said = [
-        f"{_together(group.names)} are tied: each nearly decides another. Together their "
-        f"importance is {number(group.importance)}; how it is split among them means little."
-        for group in found.tied
-        if group.importance
-    ]
+    groups = sorted((x for x in found.tied if x.importance), key=lambda x: -x.importance)
+    said = []
+    if groups:
+        named = [f"{_together(x.names)} ({number(x.importance)})" for x in groups[:_NAMED]]
+        rest_of = f"; and {len(groups) - _NAMED} smaller groups" * (len(groups) > _NAMED)
+        said.append(
+            f"Tied features, with their importance together: {'; '.join(named)}{rest_of}. Within "
+            "a group each nearly decides another, so how they share the effect means little."
+        )
     own = {effect.term.features[0] for effect in found.curves}
     paired = {position for effect in found.pairs for position in effect.term.features}
-    grouped = {name for group in found.tied if group.importance for name in group.names}
+    grouped = {name for group in groups for name in group.names}
     rest = [(i, x.name) for i, x in enumerate(found.features) if i not in own]
     if names := [name for position, name in rest if position in paired]:
         said.append(f"With an effect only in pairs: {listing(names)}.")
@@ -77,19 +81,29 @@ def remarks(found: Findings) -> list[str]:
 
 
 def shape(found: Findings, effect: Effect) -> str:
-    """Which way a feature is better, where all but the rarest states lie."""
+    """Where a feature is best or worst, in a few words."""
     (x, y), visits = found.curve(effect.name), effect.visits
     if found.features[effect.term.features[0]].labels:
         return f"best when {x[np.where(visits > 0, y, -np.inf).argmax()]}"
-    below = np.cumsum(visits) / visits.sum()
-    is_usual = (below > 0.005) & (below - visits / visits.sum() < 0.995)
-    x, y = x[is_usual], y[is_usual]
-    span, notable = float(np.ptp(x)), 0.2 * np.ptp(y)
-    peak, trough = y.max() - max(y[0], y[-1]), min(y[0], y[-1]) - y.min()
-    if max(peak, trough) <= notable:
-        return f"{'higher' if y[-1] > y[0] else 'lower'} is better"
-    word, place = ("best", y.argmax()) if peak >= trough else ("worst", y.argmin())
-    return f"{word} near {number(x[place], span)}"
+    # Only what the band bears out counts, so a few rare states cannot speak for the feature.
+    low, high = found.band(effect.name)
+    if (rise := low.max() - high.min()) <= 0:
+        return "no clear direction"
+    peak, trough = _prominence(low, high), _prominence(-high, -low)
+    if max(peak, trough) <= _NOTABLE * rise:
+        return f"{'higher' if low.argmax() > high.argmin() else 'lower'} is better"
+    word, sure = ("best", low) if peak >= trough else ("worst", -high)
+    first, last = x[sure >= sure.max() - _NOTABLE * max(peak, trough)][[0, -1]]
+    span = 10 * float(x[-1] - x[0])  # Two digits are all that such a reading has.
+    if last - first > (x[-1] - x[0]) / 4:
+        return f"{word} from {number(first, span)} to {number(last, span)}"
+    return f"{word} near {number(x[sure.argmax()], span)}"
+
+
+def _prominence(low: np.ndarray, high: np.ndarray) -> float:
+    """How far a band's top surely stands above something on both sides of it."""
+    top = int(low.argmax())
+    return float(low[top] - max(high[: top + 1].min(), high[top:].min()))
 
 
 def _trust(found: Findings) -> Verdict:
@@ -101,12 +115,12 @@ def _trust(found: Findings) -> Verdict:
     else:
         answer = f"On unseen episodes it gives {found.r2:.0%} of the variation in the values."
     if scores:
-        answer += (
-            f" Played as a policy, it earns {number(scores['explanation'].mean)}, where the agent "
-            f"earns {number(scores['agent'].mean)} and random play {number(scores['random'].mean)}."
-        )
+        own, agents = (number(scores[player].mean) for player in ("explanation", "agent"))
+        count = len(scores["agent"].returns)
+        answer += f" Played as a policy, it earns {own} where the agent earns {agents}"
+        answer += f" ({count} new episode{'s' * (count > 1)})."
         if cut_off := scores["agent"].cut_off + scores["explanation"].cut_off:
-            answer += f" Of the first two's episodes, {cut_off} were cut off."
+            answer += f" Of their episodes, {cut_off} were cut off."
     plays_well = share is not None and share >= _GOOD_SHARE
     if found.has_failed:
         word, tone = ("Only for the actions.", "") if plays_well else ("No.", "bad")
@@ -123,7 +137,15 @@ def _what_matters(found: Findings) -> Verdict:
     question = "What matters most?"
     if found.has_failed:
         return Verdict(question, "Nothing is ranked, because the values could not be fitted.")
-    ranked = [(x.importance, f"{_together(x.names)} (tied)") for x in found.tied if x.importance]
+    ranked = []
+    for group in found.tied:
+        # One feature may carry nearly all of its group's effect.
+        leader = next((x for x in found.curves if x.name in group.names), None)
+        leads = leader and leader.importance > 0.8 * group.importance
+        how = f"; {leader.name}: {shape(found, leader)}" if leader and leads else ""
+        ranked += [(group.importance, f"{_together(group.names)} (tied{how})")] * bool(
+            group.importance
+        )
     groups = [set(group.names) for group in found.tied]
     for effect in (*found.curves, *found.pairs):
         names = [found.features[position].name for position in effect.term.features]
@@ -135,4 +157,4 @@ def _what_matters(found: Findings) -> Verdict:
 
 
 def _together(names: Sequence[str]) -> str:
-    return " and ".join(names) if len(names) <= 2 else listing(names, 5)
+    return " and ".join(names) if len(names) <= 2 else listing(names, 3)
