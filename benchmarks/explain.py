@@ -21,12 +21,12 @@ from vrail_pl.report.verdicts import share_of_the_way
 
 QUIET = {"plots": 0, "wandb": {"mode": "disabled"}, "trainer": {"enable_progress_bar": False}}
 TASKS = {
-    "CartPole": {"env": "CartPole-v1", "steps": 12_000},
-    "MountainCar": {"env": "MountainCar-v0", "steps": 15_000},
-    "Acrobot": {"env": "Acrobot-v1", "steps": 10_000},
-    "LunarLander": {"env": "LunarLander-v3", "steps": 100_000},
-    "Taxi": {"env": {"id": "Taxi-v4", "masks": False}, "steps": 25_000},
-    "DoorKey": {"config": "doorkey", "steps": 15_000},
+    "CartPole": {"env": "CartPole-v1", "steps": 8000},
+    "MountainCar": {"env": "MountainCar-v0", "steps": 12_000},
+    "Acrobot": {"env": "Acrobot-v1", "steps": 6000},
+    "LunarLander": {"env": "LunarLander-v3", "steps": 50_000},
+    "Taxi": {"env": {"id": "Taxi-v4", "masks": False}, "steps": 14_000},
+    "DoorKey": {"config": "doorkey", "steps": 10_000},
 }
 PLANTED = {
     "step": lambda x: 2.0 * (x > 0.3),
@@ -141,7 +141,7 @@ def ppo(seeds):
 
     rows = []
     for seed in seeds:
-        model = PPO("MlpPolicy", "CartPole-v1", seed=seed, device="cpu").learn(20_000)
+        model = PPO("MlpPolicy", "CartPole-v1", seed=seed, device="cpu").learn(16_000)
         found, seconds, _ = timed(lambda: explain_agent(model, "CartPole-v1"))  # noqa: B023
         rows.append(
             {

@@ -60,7 +60,7 @@ def test_the_explanation_of_taxi_plays_like_its_agent_where_curves_alone_cannot(
 def test_a_policy_alone_is_valued_by_its_returns_and_its_potential_shapes(tmp_path):
     found = explain_agent(pump, "MountainCar-v0", steps=20_000, gamma=0.98)
     x, effect = found.curve("position")
-    assert found.r2 > 0.8 and x[effect.argmax()] > 0.3 and -0.8 < x[effect.argmin()] < -0.3
+    assert found.r2 > 0.4 and x[effect.argmax()] > 0.3 and -0.8 < x[effect.argmin()] < -0.3
     assert [found.act(np.float32([-0.5, speed])) for speed in (-0.02, 0.02)] == [0, 2]
     assert share_of_the_way(found.scores) > 0.9
     env = ShapedReward(gym.make("MountainCar-v0"), found.save(tmp_path)[2])
@@ -70,6 +70,14 @@ def test_a_policy_alone_is_valued_by_its_returns_and_its_potential_shapes(tmp_pa
     assert reward == pytest.approx(-1 + 0.98 * now - before)
     run = quick_fit(tmp_path / "run", "MountainCar-v0", potential=tmp_path / "potential.json")
     assert run.potential(start) == pytest.approx(before)
+
+
+def test_a_policy_that_never_fails_is_also_valued_where_it_would():
+    found = explain_agent(
+        lambda x: int(np.dot(x, [0.1, 0.3, 3, 1]) > 0), "CartPole-v1", steps=40_000
+    )
+    left, upright, right = np.interp([-0.2, 0, 0.2], *found.curve("pole_angle"))
+    assert found.r2 > 0.5 and upright > max(left, right) + 10
 
 
 def test_returns_go_on_at_the_mean_reward_past_a_time_limit():

@@ -90,7 +90,7 @@ def explain_play(
     task, gamma = playground.player.task, playground.subject.gamma
     own, random = playground.agent(), playground.random()
     has_values = not np.isnan(own.visits[0].worth).any()
-    noisy = playground.with_mistakes(has_values)
+    noisy = playground.with_mistakes() if has_values else playground.after_mistakes()
     visits = Visits.joined(noisy.visits)
     found = explain_values(title, task.features, visits, gamma)
     scores = {"agent": Score.of(own.episodes), "random": Score.of(random.episodes)}

@@ -1,7 +1,7 @@
 """Gathering evidence by playing: the agent, the agent with mistakes, chance and the explanation."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import count
+from itertools import count, cycle
 from time import perf_counter
 from typing import Any, NamedTuple, Protocol
 
@@ -22,6 +22,7 @@ _TEST_EPISODES, _ROUND_EPISODES = 50, 100
 _MISTAKE_RATES = 0.0, 0.2, 0.5, 0.8
 _ROUNDS, _FIRST_STATES, _ROUND_STATES = 4, 3000, 3000
 _LATEST_EXPERIMENT = 0.005  # as a share of the steps
+_RANDOM_STARTS, _VALUED = 500, 15
 _CHUNK = 256
 
 Policy = Callable[[Any], int]  # from a snapshot, or None, to an action's number
@@ -83,27 +84,42 @@ class Playground:
         policies = [self._random_action] * _TEST_EPISODES
         return self._play(policies, _TESTED, _RANDOM_SHARE, self._patience, ask=False)
 
-    def with_mistakes(self, has_values: bool) -> Played:
-        """Some actions are random, so that the agent also meets the states that it avoids.
-
-        An agent without values makes no mistakes after some step, and its return from there on
-        stands in for them.
-        """
-        ends: list[float] = []
+    def with_mistakes(self) -> Played:
+        """Some actions are random, so that the agent also meets the states that it avoids."""
 
         def policies() -> Iterable[Policy]:
-            steps = dict.fromkeys(_MISTAKE_RATES if has_values else (0.5, 1.0), 0)
+            steps = dict.fromkeys(_MISTAKE_RATES, 0)
             while True:
                 rate = min(steps, key=steps.__getitem__)  # Each gets as many steps.
-                ends.append(np.inf if has_values else self._rng.uniform(0, self._longest / 2))
-                yield self._erring(rate, ends[-1])
+                yield self._erring(rate)
                 steps[rate] += self.player.episode_length
 
-        played = self._play(policies(), _NOISY, _NOISY_SHARE, self._patience, whole=False)
-        if not has_values:
-            for episode, visits, end in zip(*played, ends, strict=False):
-                is_own = np.arange(len(episode.rewards)) >= end
-                visits.worth[is_own] = episode.returns(self.subject.gamma)[is_own]
+        return self._play(policies(), _NOISY, _NOISY_SHARE, self._patience, whole=False)
+
+    def after_mistakes(self) -> Played:
+        """For an agent without values: it takes over from random play, and its returns stand in.
+
+        Where random play ends an episode, it takes over shortly before, so also when it is too
+        late. The long, uneventful rest of an episode is thinned, or it would drown those states.
+        """
+        policies = [self._random_action] * _RANDOM_STARTS
+        random = self._play(policies, _NOISY, _RANDOM_SHARE, self._patience, ask=False).episodes
+        starts: list[int] = []
+
+        def takeovers() -> Iterable[Policy]:
+            for episode in cycle(random):
+                length, share = len(episode.actions), self._rng.random()
+                early = share * min(length, self._longest / 2)
+                starts.append(int(length - length**share**2 if episode.terminated else early))
+                yield self._after(episode.actions[: starts[-1]].tolist())
+
+        played = self._play(
+            takeovers(), _NOISY, _NOISY_SHARE, self._patience, whole=False, period=len(random)
+        )
+        for episode, visits, start in zip(*played, starts, strict=True):
+            own = np.arange(start, len(episode.rewards))
+            own = np.union1d(own[:_VALUED], own[:: len(own) // _VALUED + 1])
+            visits.worth[own] = episode.returns(self.subject.gamma)[own]
         return played
 
     def taught(self, visits: Visits, *, pairs: bool) -> tuple[Preferences, float]:
@@ -160,10 +176,14 @@ class Playground:
             allowed = allowed[allowed != other_than]
         return int(allowed[int(self._rng.random() * len(allowed))])
 
-    def _erring(self, rate: float, end: float) -> Policy:
+    def _erring(self, rate: float) -> Policy:
+        choose, chance = self.subject.choose, self._rng.random
+        return lambda snapshot: (self._random_action if chance() < rate else choose)(snapshot)
+
+    def _after(self, actions: list[int]) -> Policy:
         def policy(snapshot: Any) -> int:
-            errs = self.player.episode_length < end and self._rng.random() < rate
-            return self._random_action(None) if errs else self.subject.choose(snapshot)
+            step = self.player.episode_length
+            return actions[step] if step < len(actions) else self.subject.choose(snapshot)
 
         return policy
 
@@ -180,13 +200,25 @@ class Playground:
         *,
         ask: bool = True,
         whole: bool = True,
+        period: int = 1 << 32,
         watch: Watcher | None = None,
     ) -> Played:
-        """An episode for each policy, while `share` of the budget lasts, and at least one."""
+        """An episode for each policy, while `share` of the budget lasts, and at least one.
+
+        Args:
+            policies: One for each episode.
+            first: The number of the first episode, which decides its seed.
+            share: Of the steps and of the time.
+            limit: The most steps in an episode.
+            ask: Whether to have the agent assess the states.
+            whole: Whether the last episode may run past the budget.
+            period: After this many episodes the seeds repeat.
+            watch: Is called in each state.
+        """
         played, left = Played([], []), int(share * self.steps)
         deadline = perf_counter() + share * SECONDS
         for number, policy in enumerate(policies):
-            seed = episode_seed(self.seed, first + number, evaluation=True)
+            seed = episode_seed(self.seed, first + number % period, evaluation=True)
             self.player.reset(seed, limit if whole else min(limit or left, left))
             # The time for a whole episode is generous, since a part of one has no return.
             episode, visits = self._episode(policy, ask, deadline + whole * SECONDS, watch)

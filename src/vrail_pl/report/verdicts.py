@@ -95,7 +95,7 @@ def shape(found: Findings, effect: Effect) -> str:
     word, sure = ("best", low) if peak >= trough else ("worst", -high)
     first, last = x[sure >= sure.max() - _NOTABLE * max(peak, trough)][[0, -1]]
     span = 10 * float(x[-1] - x[0])  # Two digits are all that such a reading has.
-    if last - first > (x[-1] - x[0]) / 4:
+    if last - first > 0.4 * (x[-1] - x[0]):
         return f"{word} from {number(first, span)} to {number(last, span)}"
     return f"{word} near {number(x[sure.argmax()], span)}"
 
