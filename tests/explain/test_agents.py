@@ -8,7 +8,7 @@ from explaining import categories, taxi_explanation
 from gymnasium import spaces
 from running import quick_fit
 from stable_baselines3 import A2C, DQN, PPO
-from toy_envs import Sampled
+from toy_envs import Endless, Sampled
 
 from vrail_pl import InputError, ShapedReward, explain_agent
 from vrail_pl.config.env import EnvSettings
@@ -73,11 +73,30 @@ def test_a_policy_alone_is_valued_by_its_returns_and_its_potential_shapes(tmp_pa
 
 
 def test_a_policy_that_never_fails_is_also_valued_where_it_would():
-    found = explain_agent(
-        lambda x: int(np.dot(x, [0.1, 0.3, 3, 1]) > 0), "CartPole-v1", steps=40_000
-    )
+    found = explain_agent(lambda x: int(np.dot(x, [0.1, 0.3, 3, 1]) > 0), "CartPole-v1")
     left, upright, right = np.interp([-0.2, 0, 0.2], *found.curve("pole_angle"))
     assert found.r2 > 0.5 and upright > max(left, right) + 10
+
+
+def test_under_a_normaliser_curves_are_in_own_units_and_act_takes_what_the_agent_does():
+    env = gym.wrappers.NormalizeObservation(gym.make("MountainCar-v0"))
+    env.obs_rms.mean[:], env.obs_rms.var[:] = (-0.5, 0.01), (0.1, 1e-4)
+    found = explain_agent(lambda obs: [-obs[1], -9, obs[1]], env, steps=5000)
+    assert np.abs(found.curve("velocity")[0]).max() < 0.08
+    assert [found.act(np.float32([0, speed])) for speed in (-0.3, 0.3)] == [0, 2]
+    assert env.obs_rms.mean[0] == -0.5
+
+
+def test_an_endless_episode_is_not_played_again_in_every_round():
+    class Counted(Endless):
+        taken = 0
+
+        def step(self, action):
+            Counted.taken += 1
+            return super().step(action)
+
+    found = explain_agent(lambda obs: 0, {"id": Counted, "cut_off_steps": 2000}, steps=5000)
+    assert found.scores["agent"].cut_off == 1 and Counted.taken < 15_000
 
 
 def test_returns_go_on_at_the_mean_reward_past_a_time_limit():

@@ -48,14 +48,13 @@ def test_a_data_frame_gives_curves_in_its_own_units_a_pair_and_a_potential(tmp_p
 def test_a_band_counts_episodes_and_not_their_states():
     rng = np.random.default_rng(0)
     x, noise = rng.uniform(size=(2, 200))
-    episodes = np.arange(200).repeat(10)
-    order = rng.permutation(2000)
 
-    def width(**given):
-        found = explain_data({"x": x[episodes][order]}, (3 * x + noise)[episodes][order], **given)
+    def width(copies):
+        episodes = rng.permutation(np.arange(200).repeat(copies))
+        found = explain_data({"x": x[episodes]}, (3 * x + noise)[episodes], episodes=episodes)
         return np.mean(np.ptp(found.band("x"), axis=0))
 
-    assert width(episodes=episodes[order]) > 1.5 * width()
+    assert width(copies=25) > 0.8 * width(copies=1)
 
 
 def test_tied_features_are_named_together_and_get_no_curves_that_cancel():
@@ -66,7 +65,10 @@ def test_tied_features_are_named_together_and_get_no_curves_that_cancel():
     groups = {tuple(group.names): group.importance for group in found.tied}
     assert groups == pytest.approx({("sin", "cos"): 0.71, ("speed", "copy"): 1.81}, abs=0.05)
     assert np.abs(found.curve("sin")[1]).max() < 0.15
-    assert verdicts(found)[1].answer.startswith("speed and copy (tied); then sin and cos (tied)")
+    assert (
+        verdicts(found)[1].answer
+        == "speed and copy (tied); then sin and cos (tied; cos: higher is better)."
+    )
 
 
 @pytest.mark.parametrize("spread", [0, 1])
@@ -101,6 +103,14 @@ def test_seeds_are_averaged_and_one_without_an_effect_counts_as_zero():
     assert np.ptp(pooled.band("x"), axis=0)[-1] == pytest.approx(2 * 4.303 / 3**0.5, rel=0.1)
     assert pooled.subgoals == [Subgoal("x → 1", 2, pytest.approx(1 / 3))]
     assert pooled.agreement == (3, 3, 1)
+
+
+def test_many_large_categories_or_none_that_varies_stay_cheap():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(400, size=(30, 4000))
+    found = explain_data({f"c{n}": x.astype(str) for n, x in enumerate(codes)}, codes[7] % 2)
+    assert [effect.name for effect in found.curves] == ["c7"] and found.r2 > 0.99
+    assert explain_data(np.ones((50, 2)), rng.normal(size=(50, 2))).has_failed
 
 
 @pytest.mark.parametrize("states", [10, 11, 30])

@@ -158,8 +158,15 @@ def test_a_tabular_agent_under_a_frozen_potential(tmp_path):
     settings = {"cycles": 1, "plots": 0, "wandb": {"mode": "disabled"}, "potential": potential}
     run = fit(env="Taxi-v4", out=tmp_path, agent={"class_path": TabularAgent}, **settings)
     assert next(iter(run.effects())) == "passenger=in_taxi"
-    with pytest.raises(InputError, match="mask"):
-        run.explanation(steps=1000).act(328)
+    assert run.explanation(steps=1000).act(328, mask=np.eye(6)[4]) == 4
+
+
+def test_an_explanation_keeps_to_the_masks_that_training_saw(tmp_path):
+    run = quick_fit(tmp_path, f"{TOYS}:Gates")
+    found = run.explanation(steps=1000)
+    with run.evaluator() as evaluator:
+        observation, info = evaluator.env.reset(seed=0)
+    assert info["action_mask"][found.act(observation)]
 
 
 def test_replayed_episodes_are_whole_after_the_replay_wraps(tmp_path):

@@ -56,10 +56,9 @@ class Plots(OptionalCallback):
         evaluation: GreedyEvaluation | None = None,
         history: EffectHistory | None = None,
         logger: PlotLogger | None = None,
-        audience: PlotLogger | None = None,
     ) -> None:
         self.folder, self.budget, self.times = Path(folder), budget, times
-        self.evaluation, self.history, self.logger = evaluation, history, logger or audience
+        self.evaluation, self.history, self.logger = evaluation, history, logger
         self._drawn = 0
 
     def on_train_start(self, *_: Any) -> None:

@@ -10,7 +10,7 @@ from vrail_pl.estimators.design import Sample
 from vrail_pl.explain.evidence import Episode, Visits
 from vrail_pl.explain.findings import Effect, Findings, Learning, Score, Story, TiedGroup
 from vrail_pl.explain.fitting import fit_terms
-from vrail_pl.explain.playing import SECONDS, Playground
+from vrail_pl.explain.playing import Playground
 from vrail_pl.explain.policy import Preferences
 from vrail_pl.explain.subgoals import Experiment, better_half, find_subgoals
 from vrail_pl.features.feature import Features, category_counts
@@ -114,7 +114,7 @@ def explain_play(
             "Past a time limit, an episode's mean reward is taken to go on."
         )
     if playground.was_hurried:
-        notes.append(f"Play is slow, so it was cut short to take about {SECONDS:g} seconds.")
+        notes.append("Play is slow, so there was less of it than was asked for.")
     return replace(
         found,
         scores=scores,

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from vrail_pl.explain.history import History
 from vrail_pl.explain.policy import Preferences
 from vrail_pl.explain.subgoals import Subgoal
 from vrail_pl.features.feature import Features, no_such_feature
-from vrail_pl.features.reading import Reader
-from vrail_pl.features.task import observed_mask
 from vrail_pl.shaping.potential import Potential
 from vrail_pl.shaping.terms import Place, Term, corners
 
@@ -86,6 +84,14 @@ class Story(NamedTuple):
     frames: Mapping[int, bytes] = {}  # a JPEG of some states, by step
 
 
+class Actor(Protocol):
+    """Stands between a user's observations and actions, and the numbers that terms work with."""
+
+    def act(self, preferences: Preferences, obs: Any, mask: Any, /) -> Any: ...
+
+    def reset(self) -> None: ...
+
+
 class Agreement(NamedTuple):
     """Among the runs that a study's explanation averages."""
 
@@ -138,7 +144,7 @@ class Findings:
     story: Story | None = None
     history: tuple[list[str], History] | None = None  # with the name of each column
     agreement: Agreement | None = None
-    reader: Any = None  # a `Reader`, or anything else whose `read` gives an observation's values
+    actor: Actor | None = None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.title}>"
@@ -182,25 +188,16 @@ class Findings:
 
         Args:
             obs: An observation of the environment, or for logged data a row of it.
-            mask: Flags for the allowed actions, which a run that trained with masks needs.
+            mask: Flags for the allowed actions, as for `run.act`.
         """
-        if self.preferences is None:
+        if self.preferences is None or self.actor is None:
             raise InputError("This explanation has no actions: it was given only states' values.")
-        reader, values = self.reader, self.reader.read(obs)
-        if not isinstance(reader, Reader):
-            allowed = np.ones(len(self.action_names)) if mask is None else np.asarray(mask)
-            return self.preferences.choose(values, allowed)
-        if mask is None and reader.task.masked and (mask := observed_mask(obs)) is None:
-            raise InputError("The agent plays with action masks, so pass this state's mask too.")
-        action = self.preferences.choose(values, reader.read_mask(mask))
-        if reader.history > 1:
-            reader.remember()
-        return reader.task.actions.for_env(action)
+        return self.actor.act(self.preferences, obs, mask)
 
     def reset(self) -> None:
         """Begin an episode for `act`. Only features with a history need this."""
-        if isinstance(self.reader, Reader):
-            self.reader.forget()
+        if self.actor:
+            self.actor.reset()
 
     def potential(self) -> Potential:
         """The curves and pairs as a potential, over just the features that they use."""

@@ -111,16 +111,32 @@ def candidates(sample: Sample, targets: np.ndarray, most: int = MOST_FEATURES) -
     They are added a few at a time, each time for what is left, so that copies of the strongest
     feature do not fill the room.
     """
-    if len(sample.varying) <= most:
+    if _affordable(sample, sample.varying)[:most] == sample.varying:
         return sample.varying
     chosen: list[int] = []
     left = targets
     for _ in range(4):
         others = sorted(set(sample.varying) - set(chosen))
-        chosen += sample.promising_features(others, left)[: most // 4]
+        if others:
+            chosen = _affordable(
+                sample, chosen + sample.promising_features(others, left)[: most // 4]
+            )
         design = Design([sample.curve(f, 8, 1.0, 1.0) for f in chosen], len(targets))
         left = targets - design.predict(design.fit(targets))
     return sorted(chosen)
+
+
+def _affordable(sample: Sample, features: list[int]) -> list[int]:
+    """In order, those whose visited labels fit into one problem. Many numbers get fewer knots."""
+    kept, room = [], MOST_CELLS + MOST_FEATURES * 4
+    for feature in features[: MOST_FEATURES + 1]:
+        size = min(len(np.unique(sample.values[:, feature])), MOST_CELLS) * (
+            sample.counts[feature] > 0
+        )
+        if size <= room:
+            kept.append(feature)
+            room -= size
+    return kept
 
 
 def _curves(

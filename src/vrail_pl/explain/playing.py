@@ -13,7 +13,7 @@ from vrail_pl.explain.evidence import Episode, Visits
 from vrail_pl.explain.policy import Preferences
 
 DEFAULT_STEPS, FEWEST_STEPS = 100_000, 1000
-SECONDS = 30.0
+_SECONDS, _GRACE_SECONDS = 60.0, 15.0
 
 # Each kind of play has episodes of its own, and a share of the steps and of the time.
 _TESTED, _NOISY, _PRACTISED = (n << 33 for n in range(1, 4))
@@ -62,7 +62,7 @@ class Playground:
     Args:
         subject: The agent.
         player: Its environment, open.
-        steps: About how many steps all play may take. A slow environment also stops at `SECONDS`.
+        steps: About how many steps all play may take. Slow play also stops after about a minute.
         seed: Decides the episodes and the random actions.
     """
 
@@ -71,13 +71,18 @@ class Playground:
         self.was_hurried = False
         self._rng = np.random.default_rng(seed)
         self._numbers = count()
-        self._longest = steps  # of the agent's own episodes
+        self._longest, self._is_endless = steps, False  # of the agent's own episodes
+        player.reset(seed)
+        subject.choose(snapshot := subject.observe())  # Compiling is not to count as slow play.
+        subject.assess([snapshot])
+        self._deadline = perf_counter()
 
     def agent(self, episodes: int = _TEST_EPISODES, watch: Watcher | None = None) -> Played:
         """Greedy play."""
         policies = [self.subject.choose] * episodes
         played = self._play(policies, _TESTED, _TEST_SHARE, None, watch=watch)
         self._longest = max(len(episode.rewards) for episode in played.episodes)
+        self._is_endless = any(episode.cut_off for episode in played.episodes)
         return played
 
     def random(self) -> Played:
@@ -128,11 +133,11 @@ class Playground:
         Every round plays the same starts. The best is returned, with its return.
         """
         features, seen = self.player.task.features, [visits.sample(_FIRST_STATES)]
-        rounds = []
+        rounds, whole = [], not self.was_hurried and self._longest <= _ROUND_SHARE * self.steps
         for _ in range(_ROUNDS + 2 * pairs):
             model = Preferences.fitted(features, Visits.joined(seen), pairs=pairs)
             policies = [self._following(model)] * _ROUND_EPISODES
-            played = self._play(policies, _PRACTISED, _ROUND_SHARE, self._patience)
+            played = self._play(policies, _PRACTISED, _ROUND_SHARE, self._patience, whole=whole)
             seen.append(Visits.joined(played.visits).sample(_ROUND_STATES))
             rounds.append((model, played.mean_return))
         return max(reversed(rounds), key=lambda x: x[1])
@@ -166,9 +171,9 @@ class Playground:
         return any(outcomes)
 
     @property
-    def _patience(self) -> int | None:
-        """Other play is cut off long after the agent would have finished, where nothing ends it."""
-        return None if self.player.own_time_limit else max(1000, 3 * self._longest)
+    def _patience(self) -> int:
+        """Other play is cut off long after the agent would have finished, or where it was too."""
+        return self._longest if self._is_endless else max(1000, 3 * self._longest)
 
     def _random_action(self, _: Any, other_than: int = -1) -> int:
         allowed = self.player.reader.mask.nonzero()[0]
@@ -216,12 +221,12 @@ class Playground:
             watch: Is called in each state.
         """
         played, left = Played([], []), int(share * self.steps)
-        deadline = perf_counter() + share * SECONDS
+        self._deadline = deadline = max(self._deadline, perf_counter()) + share * _SECONDS
         for number, policy in enumerate(policies):
             seed = episode_seed(self.seed, first + number % period, evaluation=True)
             self.player.reset(seed, limit if whole else min(limit or left, left))
-            # The time for a whole episode is generous, since a part of one has no return.
-            episode, visits = self._episode(policy, ask, deadline + whole * SECONDS, watch)
+            # An episode gets extra time to finish, since a part of one has no return.
+            episode, visits = self._episode(policy, ask, deadline + whole * _GRACE_SECONDS, watch)
             played.episodes.append(episode._replace(seed=seed))
             played.visits.extend(visits)
             left -= len(episode.rewards)

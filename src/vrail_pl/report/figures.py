@@ -3,19 +3,19 @@
 import io
 import warnings
 from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
 
-from matplotlib import rc_context
+from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from vrail_pl._utils.text import printable, shortened
-from vrail_pl.report.style import COLOURS as COLOURS
-from vrail_pl.report.style import GREY as GREY
-from vrail_pl.report.style import NEGATIVE as NEGATIVE
-from vrail_pl.report.style import POSITIVE as POSITIVE
 
 DIVERGING = "RdBu"  # Red for negative and blue for positive, like the bars.
 FONT_SIZE = 9
+_FONT = "DejaVu Sans"
 _INCHES_A_CHARACTER = 0.078
 
 
@@ -52,8 +52,24 @@ def new_axes(
 
 def png(figure: Figure, dpi: int = 110) -> bytes:
     out = io.BytesIO()
+    for text in figure.findobj(Text):
+        if fonts := {_font_with(character) for character in text.get_text()} - {""}:
+            text.set_fontfamily([_FONT, *sorted(fonts)])
     # Hinting the letters would take a fifth of the time.
     with warnings.catch_warnings(), rc_context({"text.hinting": "no_hinting"}):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(out, format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
     return out.getvalue()
+
+
+@cache
+def _font_with(character: str) -> str:
+    """An installed font for a character that Matplotlib's own lacks, or nothing."""
+
+    def has(path: str) -> bool:
+        return bool(font_manager.get_font(path).get_char_index(ord(character)))
+
+    if character.isascii() or has(font_manager.findfont(_FONT)):
+        return ""
+    installed = (x for x in font_manager.fontManager.ttflist if Path(x.fname).is_file())
+    return next((x.name for x in installed if "Last Resort" not in x.name and has(x.fname)), "")

@@ -5,11 +5,16 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
+import gymnasium as gym
+import numpy as np
+
 from vrail_pl._utils.errors import InputError
 from vrail_pl._utils.generators import borrowed_global_generators
 from vrail_pl._utils.text import one_line
 from vrail_pl.agents.evaluation import Returns
 from vrail_pl.envs.playing import Player
+from vrail_pl.envs.units import OwnUnits
+from vrail_pl.explain.acting import TaskActor
 from vrail_pl.explain.action_names import action_names
 from vrail_pl.explain.analysis import explain_play
 from vrail_pl.explain.findings import Findings, Learning, Score, Story
@@ -45,7 +50,7 @@ def explain_in_environment(
             explain_play(title, Playground(make_subject(player), player, steps, seed), judged),
             action_names=action_names(env, player.task.actions),
             grids=player.task.grids,
-            reader=Reader(player.task, player.function),
+            actor=TaskActor(Reader(player.task, player.function), in_own_units=_undoing(env)),
         )
     drawing: dict[str, Any] = {} if env.render_mode == "rgb_array" else {"render_mode": "rgb_array"}
     if drawing and "rgb_array" not in env.metadata.get("render_modes", ()):
@@ -60,3 +65,12 @@ def explain_in_environment(
     except Exception as error:  # Drawing runs the user's code, and often needs a missing package.
         return replace(found, notes=[*found.notes, f"The episode is undrawn. {one_line(error)}"])
     return replace(found, story=Story(played.episodes[0], played.visits[0], stills.jpegs))
+
+
+def _undoing(env: gym.Env) -> Callable[[Any], Any] | None:
+    """Features are read from beneath a normaliser, but another library's agent sits above it."""
+    if not isinstance(env, OwnUnits) or env.observation_tap is None:
+        return None
+    normaliser: Any = env.observation_tap.above
+    statistics = normaliser.obs_rms
+    return lambda obs: obs * np.sqrt(statistics.var + normaliser.epsilon) + statistics.mean

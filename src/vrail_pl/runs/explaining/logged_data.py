@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from vrail_pl._utils.errors import InputError, listing
 from vrail_pl.explain import analysis
 from vrail_pl.explain.evidence import Visits
+from vrail_pl.explain.policy import Preferences
 from vrail_pl.features.feature import Feature, Source, check_size, check_unique
 from vrail_pl.report.explanation import Explanation
 
@@ -68,13 +69,13 @@ def explain_data(
         found = replace(
             analysis.with_preferences(found, visits.sample()),
             action_names=[f"action {number}" for number in range(scores.shape[1])],
-            reader=table,
+            actor=table,
         )
     return Explanation.of(found)
 
 
 class _Table:
-    """Reads a row of the logged states, as a `Reader` reads an observation."""
+    """The columns of logged states. As an `Actor` it takes a row, and gives an action's number."""
 
     def __init__(self, keys: Sequence[Any], features: tuple[Feature, ...]) -> None:
         self.keys, self.features = keys, features
@@ -92,11 +93,15 @@ class _Table:
                 out[:] = _numbers(feature.name, np.asarray(column)) - feature.origin
         return values
 
-    def read(self, row: Any) -> np.ndarray:
+    def act(self, preferences: Preferences, row: Any, mask: Any) -> int:
         entries = [row[key] for key in self.keys] if hasattr(row, "keys") else list(row)
         if len(entries) != len(self.keys):
             raise InputError(f"The row has {len(entries)} entries for {len(self.keys)} columns.")
-        return self.encoded([[entry] for entry in entries])[0]
+        allowed = np.ones(preferences.actions[-1] + 1) if mask is None else np.asarray(mask)
+        return preferences.choose(self.encoded([[entry] for entry in entries])[0], allowed)
+
+    def reset(self) -> None:
+        """Rows have no history."""
 
 
 def _columns(states: Any) -> tuple[list[Any], list[Any]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from vrail_pl.agents.protocol import Agent, greedy_policy
 from vrail_pl.callbacks.effects import EffectHistory, replayed_visits
 from vrail_pl.envs.playing import Player
 from vrail_pl.explain import analysis
+from vrail_pl.explain.acting import TaskActor
 from vrail_pl.explain.action_names import numbered
 from vrail_pl.explain.evidence import Episode
 from vrail_pl.explain.findings import Findings, Learning, Story
@@ -23,6 +25,7 @@ from vrail_pl.features.reading import Reader
 from vrail_pl.features.task import States
 from vrail_pl.report.explanation import Explanation
 from vrail_pl.runs.explaining.in_environment import explain_in_environment
+from vrail_pl.runs.masks import RememberedMasks
 
 if TYPE_CHECKING:
     from vrail_pl.runs.run import Run
@@ -39,14 +42,14 @@ class _OwnAgent:
         self._policy = greedy_policy(agent, player.reader)
 
     def observe(self) -> list[np.ndarray]:
-        return [self._reader.values.copy(), *map(np.copy, self._reader.images)]
+        return [x.copy() for x in (self._reader.values, self._reader.mask, *self._reader.images)]
 
     def choose(self, snapshot: Any) -> int:
         return self._policy()
 
     def assess(self, snapshots: Sequence[Any]) -> tuple[np.ndarray, None]:
-        values, *images = map(np.array, zip(*snapshots, strict=True))
-        return self.agent.q_values(States(values, tuple(images))), None
+        values, masks, *images = map(np.array, zip(*snapshots, strict=True))
+        return self.agent.q_values(States(values, tuple(images), masks)), None
 
 
 def explain_run(run: "Run", steps: int = DEFAULT_STEPS) -> Explanation:
@@ -78,6 +81,8 @@ def explain_run(run: "Run", steps: int = DEFAULT_STEPS) -> Explanation:
         found = _from_replay(run, with_actions=True)
         note = f"The states and the episode are from training, and nothing was played. {error}"
         found = replace(found, notes=[note, *found.notes])
+    recall_mask = _mask_recaller(run) if run.task.masked else None
+    found = replace(found, actor=TaskActor(Reader(run.task, run.function), recall_mask=recall_mask))
     history = run.callback_state(EffectHistory.__qualname__)
     if history and history["cycles"]:
         names = [name for x in run.task.potential_features for name in x.column_names]
@@ -119,9 +124,13 @@ def _from_replay(run: "Run", *, with_actions: bool) -> Findings:
         analysis.with_preferences(found, visits),
         action_names=numbered(run.task.actions),
         grids=run.task.grids,
-        reader=Reader(run.task, run.function),
         story=Story(episodes[-1]) if episodes else None,
     )
+
+
+def _mask_recaller(run: "Run") -> Callable[[np.ndarray], Any]:
+    remembered = cache(lambda: RememberedMasks(run.replay))
+    return lambda values: remembered().required(values)
 
 
 def _title(run: "Run") -> str:
