@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vrail_pl.agents.protocol import Agent
-from vrail_pl.callbacks.optional import OptionalCallback, dispensable
+from vrail_pl.callbacks.optional import OptionalCallback, warns_on_failure
 from vrail_pl.explain.attribution import parts_of
 from vrail_pl.explain.evidence import Visits, affordable_states
 from vrail_pl.explain.history import History
@@ -45,7 +45,7 @@ class EffectHistory(OptionalCallback):
     def __init__(self) -> None:
         self.history = History()
 
-    @dispensable
+    @warns_on_failure
     def on_cycle_end(self, report: CycleReport) -> None:
         cycle, latest = self.data.progress.cycles, max(self.history.cycles, default=0)
         if (potential := report.fitted) and cycle - latest >= _SPACING * latest:

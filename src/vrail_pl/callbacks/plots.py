@@ -13,7 +13,7 @@ from vrail_pl._utils.files import write_atomically
 from vrail_pl.callbacks.budget import Budget
 from vrail_pl.callbacks.effects import EffectHistory, replayed_visits
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
-from vrail_pl.callbacks.optional import OptionalCallback, dispensable
+from vrail_pl.callbacks.optional import OptionalCallback, warns_on_failure
 from vrail_pl.explain.analysis import explain_values
 from vrail_pl.features.feature import column_names
 from vrail_pl.report import plots
@@ -64,13 +64,13 @@ class Plots(OptionalCallback):
     def on_train_start(self, *_: Any) -> None:
         self._drawn = self._due()
 
-    @dispensable
+    @warns_on_failure
     def on_cycle_end(self, report: CycleReport) -> None:
         if self._drawn < self._due() < self.times and report.fitted:
             self._drawn, cycle = self._due(), self.data.progress.cycles
             self._draw_weights(report.fitted, cycle, f"weights-cycle-{cycle:04}")
 
-    @dispensable
+    @warns_on_failure
     def on_train_end(self, *_: Any) -> None:
         if self.data.episodes:
             returns = np.array([episode.total_reward for episode in self.data.episodes])
