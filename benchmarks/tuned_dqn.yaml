@@ -76,3 +76,73 @@ lunar_lander:
   epsilon_half_life_steps: 15000
 
 # From tuned_dqn.py.
+shop:
+  gamma: 0.99
+  dueling: false
+  double: true
+  n_step: 3
+  learning_rate: 0.0007
+  updates_per_step: 1
+  target_sync_steps: 100
+  epsilon_half_life_steps: 1000
+  epsilon_end: 0.05
+  persistence: 0.8
+  optimism: 0
+  novelty: null
+  warmup_steps: 200
+knapsack:
+  gamma: 0.97
+  dueling: false
+  double: false
+  n_step: 1
+  learning_rate: 0.002
+  updates_per_step: 4
+  target_sync_steps: 20
+  epsilon_half_life_steps: 300
+  epsilon_end: 0.2
+  persistence: 0
+  optimism: 4
+  novelty: 0
+  warmup_steps: 200
+battery:
+  gamma: 0.997
+  dueling: true
+  double: false
+  n_step: 1
+  learning_rate: 0.002
+  updates_per_step: 4
+  target_sync_steps: 5
+  epsilon_half_life_steps: 300
+  epsilon_end: 0.05
+  persistence: 0
+  optimism: 0
+  novelty: 0
+  warmup_steps: 200
+mountain_car:
+  gamma: 0.99
+  dueling: true
+  double: false
+  n_step: 3
+  learning_rate: 0.002
+  updates_per_step: 4
+  target_sync_steps: 100
+  epsilon_half_life_steps: 1000
+  epsilon_end: 0.2
+  persistence: 0.8
+  optimism: 4
+  novelty: 0
+  warmup_steps: 500
+cart_pole:
+  gamma: 0.997
+  dueling: false
+  double: true
+  n_step: 1
+  learning_rate: 0.0007
+  updates_per_step: 4
+  target_sync_steps: 20
+  epsilon_half_life_steps: 1000
+  epsilon_end: 0.01
+  persistence: 0
+  optimism: 0
+  novelty: 0
+  warmup_steps: 200

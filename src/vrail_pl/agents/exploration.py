@@ -12,7 +12,8 @@ DISCOVERY_STEPS = 256
 # Weights in the networks' own units, in which the task's values have a deviation of 1.
 _CURIOUS, _CURIOUS_NOVELTY = 200.0, 100.0
 _LEANING, _LEANING_WITH_NO_SIGNAL = 0.2, 2.0
-_DISCOVERY_RATE, _LEAST_DISCOVERY = 0.08, 0.1
+# It rises faster than it falls, or less exploring would find less and so end itself.
+_DISCOVERY_RISE, _DISCOVERY_FALL, _LEAST_DISCOVERY = 0.5, 0.08, 0.1
 
 _REWARDS_JUDGED = (512, 1024, 2048)
 _FEWEST_REWARDS, _LEAST_DISTINCT = 4, 0.9
@@ -29,7 +30,7 @@ class Exploration:
 
     is_curious: bool = False
     stretch_end: int = 0  # the step at which the agent chooses again
-    discovery: float = 1.0  # how often the recent steps have reached a term never seen before
+    discovery: float = 1.0  # how lately the agent has reached a term never seen before
     has_found: bool = False  # such a term, since the last review
     has_signal: bool = False  # Rewards have differed, or an episode has terminated.
     rewards_guide: bool = False
@@ -47,14 +48,17 @@ class Exploration:
             return 0.0, 0.0
         if self.is_curious:
             return _CURIOUS, _CURIOUS_NOVELTY * novelty
-        leaning = _LEANING * self.interest if self.has_signal else _LEANING_WITH_NO_SIGNAL
-        return leaning * (curiosity > 0), novelty
+        if curiosity and not self.has_signal:
+            # The task's values are only noise so far, which curiosity must outweigh.
+            return _LEANING_WITH_NO_SIGNAL, novelty
+        return _LEANING * self.interest * (curiosity > 0), novelty
 
     def note_discovery(self, buffer: ReplayBuffer) -> None:
         """Called every `DISCOVERY_STEPS`. With no signal, curiosity is all there is to go by."""
         self.has_signal = self.has_signal or buffer.has_signal(2 * DISCOVERY_STEPS)
         if self.has_signal and not self.is_resting:
-            self.discovery += _DISCOVERY_RATE * (self.has_found - self.discovery)
+            rate = _DISCOVERY_RISE if self.has_found else _DISCOVERY_FALL
+            self.discovery += rate * (self.has_found - self.discovery)
         self.has_found = False
 
     def judge_rewards(self, buffer: ReplayBuffer, steps: int, curiosity: float) -> None:
