@@ -10,7 +10,7 @@ from vrail_pl.callbacks.base import LoopCallback
 
 
 class OptionalCallback(LoopCallback):
-    """After a fault in a method marked `warns_on_failure`, it says so once and does nothing more."""
+    """After a fault in a method marked `warns_on_failure`, it warns and does nothing more."""
 
     job = "Reporting"
     has_failed = False
