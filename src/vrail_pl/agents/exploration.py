@@ -18,7 +18,7 @@ _DISCOVERY_RISE, _DISCOVERY_FALL, _LEAST_DISCOVERY = 0.5, 0.08, 0.1
 _REWARDS_JUDGED = (512, 1024, 2048)
 _FEWEST_REWARDS, _LEAST_DISTINCT = 4, 0.9
 _LEAST_CORRELATION = 0.13  # Three deviations of what 512 steps of noise give.
-_FIRST_SEARCH = 1 << 16
+_FIRST_REVIVAL, _FIRST_SEARCH = 1 << 15, 1 << 16
 
 
 @dataclass
@@ -62,13 +62,15 @@ class Exploration:
         self.has_found = False
 
     def judge_rewards(self, buffer: ReplayBuffer, steps: int, curiosity: float) -> None:
-        """Rest where the rewards guide, but for a search each time that a long run doubles.
+        """Rest where the rewards guide. Each time that a long run doubles, look round again.
 
-        Such rewards may still lead into a dead end.
+        Such rewards may lead into a dead end, and curiosity may have faded too soon.
         """
         if steps in _REWARDS_JUDGED:
             self.rewards_guide = rewards_guide(buffer)
         doubled_at = 1 << max(steps, 1).bit_length() - 1
+        if steps == doubled_at >= _FIRST_REVIVAL:
+            self.discovery = 1.0
         searches = curiosity and doubled_at >= _FIRST_SEARCH and steps < doubled_at * 9 / 8
         self.is_resting = self.rewards_guide and not searches
         self.is_curious &= not self.is_resting
