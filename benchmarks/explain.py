@@ -141,7 +141,7 @@ def ppo(seeds):
 
     rows = []
     for seed in seeds:
-        model = PPO("MlpPolicy", "CartPole-v1", seed=seed, device="cpu").learn(16_000)
+        model = PPO("MlpPolicy", "CartPole-v1", seed=seed, device="cpu").learn(10_000)
         found, seconds, _ = timed(lambda: explain_agent(model, "CartPole-v1"))  # noqa: B023
         rows.append(
             {

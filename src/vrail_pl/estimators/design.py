@@ -15,6 +15,7 @@ from vrail_pl.shaping.terms import Place, Term, corners
 # A table keeps its most visited cells. The others read as the average.
 MOST_CELLS = 512
 _SCREENING_BINS = 8
+_FEW_VISITS = 10
 
 
 class Block(NamedTuple):
@@ -85,7 +86,7 @@ class Sample:
         """A pair's table. `ridge` draws it to zero where there are few states."""
         places = [self.place(feature, knots) for feature in pair]
         block, _ = self._block(tuple(pair), places)
-        penalty = np.diag(np.full(len(block.cells), ridge))
+        penalty = np.diag(np.full(len(block.cells), float(ridge)))
         for axis, feature in enumerate(pair):
             if not self.counts[feature]:
                 cells = np.moveaxis(block.cells.reshape(len(places[0].knots), -1), axis, 0)
@@ -94,6 +95,19 @@ class Sample:
                 penalty[there, there] += smoothing
                 penalty[here, there] = penalty[there, here] = -smoothing
         return block._replace(penalty=penalty)
+
+    def centred(self, surface: Block, strength: float) -> Block:
+        """With a penalty on each row's and column's mean over its visited cells.
+
+        In a joint fit, that leaves to the curves whatever one feature can say alone.
+        """
+        visits = np.bincount(surface.columns.ravel(), surface.shares.ravel(), len(surface.cells))
+        weights, penalty = visits / (visits + _FEW_VISITS), surface.penalty.copy()
+        for lines in np.divmod(surface.cells, len(surface.knots[1])):
+            means = (lines == np.unique(lines)[:, None]) * weights
+            means /= np.maximum(means.sum(axis=1, keepdims=True), 1)
+            penalty += strength * means.T @ means
+        return surface._replace(penalty=penalty)
 
     def promising_features(self, features: Sequence[int], residuals: np.ndarray) -> list[int]:
         """Those that could explain some of `residuals` [n, outputs], the best first.

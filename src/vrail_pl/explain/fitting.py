@@ -19,6 +19,7 @@ _MOST_KNOTS = 48
 _SMOOTHINGS = 1e-5, 1e-3, 3e-2, 0.5  # for each state
 # Tied features could otherwise have large curves that cancel.
 _SHRINKAGE = 1e-3
+_CENTRING = 0.1  # for each state
 _MOST_PAIRS, _MOST_PAIR_CELLS, _PAIR_FOLDS, _MOST_MISSES = 12, 600, 5, 4
 _LEAST_PAIR_GAIN = 0.002  # in R²
 _TIED, _TIED_THROUGHOUT = 0.95, 0.33
@@ -89,16 +90,21 @@ def fit_terms(sample: Sample, targets: np.ndarray, groups: np.ndarray) -> Fit:
     active = _active(sample, pool, paired.residuals(targets), groups, in_pairs)
     trials = (_curves(sample, active, targets, groups, smoothing) for smoothing in _SMOOTHINGS)
     kept = min(trials, key=lambda trial: trial.errors.sum())
-    curves = kept.design.terms(kept.solution * spread)
+    if surfaces := paired.design.blocks:
+        # Fitted alone, curves ripple to imitate the pairs, so all are fitted once more together.
+        centred = [sample.centred(block, _CENTRING * len(targets)) for block in surfaces]
+        is_large = kept.design.size + paired.design.size > MOST_CELLS
+        folds = np.unique(groups, return_inverse=True)[1] % 10 if is_large else groups
+        kept = _Refits.of([*kept.design.blocks, *centred], targets, folds)
     errors = [np.linalg.norm(kept.deviations(span), axis=0) for span in kept.design.spans]
     margins = margin_of(np.concatenate([*errors, [0]]) * spread, len(kept.without))
-    surfaces = paired.design.fit(kept.residuals(targets)[:, None])[:, 0]
-    pairs = paired.design.terms(surfaces * spread)
+    terms = kept.design.terms(kept.solution * spread)
+    curves, pairs = terms[: len(active)], terms[len(active) :]
     means = [term(sample.values).mean() for term in pairs]
     return Fit(
-        constant=float(level + spread * (kept.solution[-1] + surfaces[-1]) + sum(means)),
+        constant=float(level + spread * kept.solution[-1] + sum(means)),
         curves=curves,
-        margins=[term.table for term in kept.design.terms(margins)],
+        margins=[term.table for term in kept.design.terms(margins)[: len(active)]],
         pairs=[x._replace(table=x.table - mean) for x, mean in zip(pairs, means, strict=True)],
         tied=_tied(sample, pool),
         is_crowded=len(pool) < len(sample.varying) and len(curves) >= 0.75 * len(pool),
@@ -151,11 +157,11 @@ def _curves(
 def _active(
     sample: Sample, pool: list[int], targets: np.ndarray, groups: np.ndarray, in_pairs: set[int]
 ) -> list[int]:
-    """`pool` without the features whose curve is negligible or, outside pairs, may be luck."""
+    """`pool` without the features outside pairs whose curve is negligible, or may be luck."""
     while True:
         fit = _curves(sample, pool, targets, groups, _SMOOTHINGS[1])
         sizes, chances = np.reshape([fit.test(span) for span in fit.design.spans], (-1, 2)).T
-        chances = np.where(sizes <= NEGLIGIBLE, 1, chances * [x not in in_pairs for x in pool])
+        chances = np.where(sizes <= NEGLIGIBLE, 1, chances) * [x not in in_pairs for x in pool]
         idle = np.count_nonzero(chances > _FALSE_ALARMS / max(len(sample.varying), 1))
         if not idle:
             return pool

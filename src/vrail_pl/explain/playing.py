@@ -10,7 +10,7 @@ import numpy as np
 from vrail_pl.envs.making import episode_seed
 from vrail_pl.envs.playing import Player
 from vrail_pl.explain.evidence import Episode, Visits
-from vrail_pl.explain.policy import Preferences
+from vrail_pl.explain.policy import KNOTS, Preferences
 
 DEFAULT_STEPS, FEWEST_STEPS = 100_000, 1000
 _SECONDS, _GRACE_SECONDS = 60.0, 15.0
@@ -20,7 +20,9 @@ _TESTED, _NOISY, _PRACTISED = (n << 33 for n in range(1, 4))
 _TEST_SHARE, _RANDOM_SHARE, _NOISY_SHARE, _ROUND_SHARE = 0.1, 0.04, 0.3, 0.04
 _TEST_EPISODES, _ROUND_EPISODES = 50, 100
 _MISTAKE_RATES = 0.0, 0.2, 0.5, 0.8
-_ROUNDS, _FIRST_STATES, _ROUND_STATES = 4, 3000, 3000
+# The knots of each round's curves. Where plainer curves play as well, they are the safer choice.
+_CURVE_ROUNDS, _PAIR_ROUNDS = (KNOTS, KNOTS, KNOTS, 4, 2), (KNOTS,) * 6
+_FIRST_STATES = _ROUND_STATES = 3000
 _LATEST_EXPERIMENT = 0.005  # as a share of the steps
 _RANDOM_STARTS, _VALUED = 500, 15
 _CHUNK = 256
@@ -134,8 +136,8 @@ class Playground:
         """
         features, seen = self.player.task.features, [visits.sample(_FIRST_STATES)]
         rounds, whole = [], not self.was_hurried and self._longest <= _ROUND_SHARE * self.steps
-        for _ in range(_ROUNDS + 2 * pairs):
-            model = Preferences.fitted(features, Visits.joined(seen), pairs=pairs)
+        for knots in _PAIR_ROUNDS if pairs else _CURVE_ROUNDS:
+            model = Preferences.fitted(features, Visits.joined(seen), pairs=pairs, knots=knots)
             policies = [self._following(model)] * _ROUND_EPISODES
             played = self._play(policies, _PRACTISED, _ROUND_SHARE, self._patience, whole=whole)
             seen.append(Visits.joined(played.visits).sample(_ROUND_STATES))

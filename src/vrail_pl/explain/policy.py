@@ -16,7 +16,7 @@ from vrail_pl.shaping.terms import Term
 
 _MOST_ACTIONS, _MOST_FEATURES, _MOST_PAIRS, _MOST_PAIR_CELLS = 24, 24, 10, 512
 _MOST_SCORES = 32_000  # states times actions, in one fit
-_KNOTS, _PAIR_KNOTS = 10, 5
+KNOTS, _PAIR_KNOTS = 10, 5
 _SHARPNESS, _HIGHEST_STAKE = 3.0, 50.0
 _ITERATIONS = 60
 # Penalties. A table's cells stand alone, so it must be free to tell neighbouring states apart.
@@ -54,7 +54,7 @@ class Preferences:
         self._each = list(zip(actions.tolist(), (x.at for x in self._functions), strict=True))
 
     @classmethod
-    def fitted(cls, features: Features, visits: Visits, *, pairs: bool) -> Self:
+    def fitted(cls, features: Features, visits: Visits, *, pairs: bool, knots: int = KNOTS) -> Self:
         """Maximise the chance of an action that the agent rates near its best.
 
         Least squares on the action values would spend its terms on how bad the bad actions are.
@@ -72,7 +72,7 @@ class Preferences:
         problem = _Choices(visits.scores)
         sample = Sample(visits.values, category_counts(features))
         pool = candidates(sample, problem.wanted, _MOST_FEATURES)
-        blocks = [sample.curve(feature, _KNOTS, _SMOOTHING, _SHRINKAGE) for feature in pool]
+        blocks = [sample.curve(feature, knots, _SMOOTHING, _SHRINKAGE) for feature in pool]
         if pairs:
             curves = Design(blocks, len(sample.values))
             left = problem.wanted - curves.predict(curves.fit(problem.wanted))

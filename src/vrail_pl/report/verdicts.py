@@ -68,13 +68,8 @@ def remarks(found: Findings) -> list[str]:
             f"Tied features, with their importance together: {'; '.join(named)}{rest_of}. Within "
             "a group each nearly decides another, so how they share the effect means little."
         )
-    own = {effect.term.features[0] for effect in found.curves}
-    paired = {position for effect in found.pairs for position in effect.term.features}
-    grouped = {name for group in groups for name in group.names}
-    rest = [(i, x.name) for i, x in enumerate(found.features) if i not in own]
-    if names := [name for position, name in rest if position in paired]:
-        said.append(f"With an effect only in pairs: {listing(names)}.")
-    if names := [name for position, name in rest if position not in paired and name not in grouped]:
+    fitted = {effect.name for effect in found.curves}.union(*(group.names for group in groups))
+    if names := [feature.name for feature in found.features if feature.name not in fitted]:
         opening = "Weaker, and left out for lack of room" if found.is_crowded else "No effect found"
         said.append(f"{opening}: {listing(names)}.")
     return said
