@@ -1,13 +1,14 @@
 """What five minutes of `vrail-pl tune` gain, measured on seeds that it never saw.
 
-    python benchmarks/tuning.py [TASK ...] [--minutes 5] [--seeds 30] [--out DIR]
+    python benchmarks/tuning.py [TASK ...] [--minutes 5 | --trials N --steps N] [--seeds 30]
 
-It needs two idle cores, and `pip install popgym` for the first task. A task is a name below or
-anything that `--env` takes. Each is tuned once. Then the defaults and `best.yaml` are trained on
-further seeds for as many steps as the search's runs had.
+Limited by time, it needs two idle cores. It needs `pip install popgym` for the first task.
+A task is a name below or anything that `--env` takes. Each is tuned once. Then the defaults
+and `best.yaml` are trained on further seeds for as many steps as the search's runs had.
 """
 
 import argparse
+import os
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,16 +22,21 @@ from vrail_pl.study.tuning.scoring import Result
 
 TASKS = {
     "position_only": "popgym:popgym-PositionOnlyCartPoleEasy-v0",
-    "lunar_lander": "LunarLander-v3",
-    "frozen_lake": "FrozenLake8x8-v1",
+    "noisy_key": f"{Path(__file__).parent / 'tasks.py'}:NoisyKey",
+    "detour": f"{Path(__file__).parent / 'tasks.py'}:Detour",
 }
 FIRST_SEED = 5000
 
 
-def measure(env: str, out: Path, minutes: float, count: int, jobs: int) -> None:
-    started = time.monotonic()
-    tuning = tune(env=env, out=out / "tuning", minutes=minutes, jobs=jobs)
-    print(f"{env}: tuned in {time.monotonic() - started:.0f} s, on runs of {tuning.steps:,} steps")
+def cpu_seconds() -> float:
+    return sum(os.times()[:4])  # With the workers, once they have ended.
+
+
+def measure(env: str, out: Path, limits: dict[str, float], count: int, jobs: int) -> None:
+    started, used = time.monotonic(), cpu_seconds()
+    tuning = tune(env=env, out=out / "tuning", jobs=jobs, **limits)
+    took = f"{time.monotonic() - started:.0f} s and {cpu_seconds() - used:.0f} CPU s"
+    print(f"{env}: tuned in {took}, on runs of {tuning.steps:,} steps")
     print(tuning.conclusion, flush=True)
     if not (tuning.changes and count):
         return
@@ -45,12 +51,15 @@ def measure(env: str, out: Path, minutes: float, count: int, jobs: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(TASKS), metavar="TASK")
-    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--minutes", type=float)
+    parser.add_argument("--trials", type=int)
+    parser.add_argument("--steps", type=int)
     parser.add_argument("--seeds", type=int, default=30, help="for the check afterwards")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--out", type=Path, help="keep the folders here")
     arguments = parser.parse_args()
+    limits = {x: vars(arguments)[x] for x in ("minutes", "trials", "steps") if vars(arguments)[x]}
     with TemporaryDirectory() as scratch:
         for number, task in enumerate(arguments.tasks):
             out = Path(arguments.out or scratch, task if task in TASKS else str(number))
-            measure(TASKS.get(task, task), out, arguments.minutes, arguments.seeds, arguments.jobs)
+            measure(TASKS.get(task, task), out, limits, arguments.seeds, arguments.jobs)
