@@ -14,7 +14,7 @@ from vrail_pl.agents import metrics
 from vrail_pl.callbacks import wandb_session
 from vrail_pl.callbacks.effects import EffectHistory
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
-from vrail_pl.callbacks.optional import OptionalCallback, dispensable, say
+from vrail_pl.callbacks.optional import OptionalCallback, say, warns_on_failure
 from vrail_pl.callbacks.wandb_session import OnlineRun
 from vrail_pl.callbacks.wandb_video import film
 from vrail_pl.config.arguments import to_plain
@@ -90,7 +90,7 @@ class WandbLogging(OptionalCallback):
         """The W&B runs that are logged to: our own, the user's active one, or both."""
         return [run for run in (self.run, self._users_run) if run is not None]
 
-    @dispensable
+    @warns_on_failure
     def on_train_start(self, *_: Any) -> None:
         self._users_run, self.run = wandb_session.open_runs(
             self.settings, self.folder, self.config, self._online
@@ -113,12 +113,12 @@ class WandbLogging(OptionalCallback):
         if not self.quiet:
             say(line)
 
-    @dispensable
+    @warns_on_failure
     def on_metrics(self, row: dict[str, float]) -> None:
         for run in self._needing_rows:
             run.log(dict(row))
 
-    @dispensable
+    @warns_on_failure
     def on_cycle_end(self, report: CycleReport) -> None:
         if not (self.runs and (potential := report.fitted)):
             return
@@ -133,12 +133,12 @@ class WandbLogging(OptionalCallback):
         if row:
             self._log(lambda _: row)
 
-    @dispensable
+    @warns_on_failure
     def show_picture(self, name: str, path: Path) -> None:
         """Log the image at `path` as `plots/<name>`."""
         self._log(lambda wandb: {f"plots/{name}": wandb.Image(str(path))})
 
-    @dispensable
+    @warns_on_failure
     def show_table(self, name: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         """Log the first rows of a table as `name`."""
         cells = [list(row) for row in rows[:MOST_TABLE_ROWS]]
@@ -157,7 +157,7 @@ class WandbLogging(OptionalCallback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._online = OnlineRun(**state_dict)
 
-    @dispensable
+    @warns_on_failure
     def _log_results(self) -> None:
         evaluation = self.evaluation
         if not (self.runs and evaluation and evaluation.results):
