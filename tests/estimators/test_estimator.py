@@ -155,6 +155,12 @@ def test_the_gradient_solver_keeps_the_scaling_of_its_first_fit():
     assert (feature.center, feature.scale) == (2, 1)
 
 
+def test_the_gradient_solver_alone_still_means_the_papers_quadratic():
+    assert PotentialEstimator(MIXED, solver="gradient").potential().form == "quadratic"
+    with pytest.raises(InputError, match="gradient solver needs"):
+        PotentialEstimator(MIXED, form="additive", solver="gradient")
+
+
 def test_a_custom_form_is_fitted_by_gradient_descent():
     def form(features):
         return nn.Sequential(nn.Linear(5, 1), nn.Flatten(0))

@@ -57,9 +57,17 @@ class EstimatorSettings(Schema):
         penalty = self.ridge * self.ridge_states
         return Penalties(penalty * _MAIN_SHARE, penalty)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _papers_form(cls, given: Any) -> Any:
+        """The gradient solver is the paper's way, so with it `auto` is the paper's quadratic."""
+        is_papers = isinstance(given, dict) and given.get("solver") == "gradient"
+        is_auto = is_papers and given.get("form", "auto") == "auto"
+        return given | {"form": "quadratic"} if is_auto else given
+
     @model_validator(mode="after")
     def _uses_its_settings(self) -> Self:
-        if self.form in ("auto", "additive") and self.chosen_solver != "ridge":
+        if self.form == "additive" and self.chosen_solver != "ridge":
             raise ValueError("The gradient solver needs form: linear or quadratic, or your own.")
         if unused := self.unused_settings & self.changed():
             is_solvers = self.form not in UNFITTED_FORMS and min(unused) not in ("knots", "pairs")

@@ -76,6 +76,7 @@ class PotentialEstimator(LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.settings = EstimatorSettings.checked({k: given[k] for k in dict(_DEFAULT)})
+        form = self.settings.form
         self.features = tuple(map(_as_feature, features))
         named.check_unique(self.features)
         plain = [f.model_dump(mode="json", exclude_defaults=True) for f in self.features]

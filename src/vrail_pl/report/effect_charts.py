@@ -98,9 +98,11 @@ def preference_charts(found: Findings) -> list[Markup]:
         table = np.array([own[index].table for own in model.terms])
         table -= table.mean(axis=0)
         if feature.labels:
-            shown = np.sort(np.argsort(-np.ptp(table, axis=0), kind="stable")[:_MOST_LABELS])
+            sways = np.ptp(table, axis=0)  # Next to none for a label that was never visited.
+            telling = np.count_nonzero(sways >= _RARE * sways.max())
+            shown = np.sort(np.argsort(-sways, kind="stable")[: min(telling, _MOST_LABELS)])
             labels = [feature.labels[label] for label in shown]
-            title = feature.name + _part(len(shown), len(knots))
+            title = feature.name + _part(len(shown), int(telling))
             charts.append(heatmap(table.T[shown], labels, names, title=title))
         else:
             lines = [Line(knots + feature.origin, *x) for x in zip(table, names, strict=True)]

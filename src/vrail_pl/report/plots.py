@@ -55,6 +55,11 @@ def curves_plot(found: Findings) -> Figure:
             colours = [NEGATIVE if value < 0 else POSITIVE for value in y[shown]]
             axes.bar(np.arange(len(shown)), y[shown], color=colours, yerr=(high - y)[shown])
             _label(axes.xaxis, x[shown].tolist())
+    # The bands of rare states would flatten the curves. The lower margin is for the histograms.
+    heights = np.concatenate([effect.term.table for effect in found.curves[: len(panels)]])
+    panels[0].set_ylim(
+        heights.min() - 0.25 * np.ptp(heights), heights.max() + 0.1 * np.ptp(heights)
+    )
     return figure
 
 

@@ -29,9 +29,9 @@ def story_of(found: Findings, story: Story, share: float = 1.0) -> dict[str, Any
     own = [term.features for term in terms]
     preferred = [x.features for x in found.preferences.terms[0]] if found.preferences else []
     used = sorted({position for features in (*own, *preferred) for position in features})
-    lines = [Line(steps, worth, "The explanation")] * bool(terms)
+    lines = [Line(steps + 1, worth, "The explanation")] * bool(terms)
     if story.visits is not None and np.isfinite(story.visits.worth).all():
-        lines.append(Line(steps, story.visits.worth[steps], "The agent"))
+        lines.append(Line(steps + 1, story.visits.worth[steps], "The agent"))
     frames = list(story.frames.items())
     frames = frames[:: 1 + int(sum(len(x) for _, x in frames) / (share * _MOST_FRAME_BYTES))]
     title = "Value along the episode"
