@@ -19,7 +19,7 @@ from vrail_pl import fit
 from vrail_pl.study import statistics
 from vrail_pl.study.comparison import with_interval
 
-FIRST_SEED = 2000
+FIRST_SEED = 2010
 NO_POTENTIAL, NO_CURIOSITY = {"potential.form": "none"}, {"agent.curiosity": 0}
 VARIANTS = {
     "both": {},

@@ -122,5 +122,6 @@ def trial(name, seed, settings, *, whole=False):
         "checks": judge.returns,
         "handed_over": judge.judge(run.agent) if whole else None,
     }
-    judge.player.close()
+    if judge.player:
+        judge.player.close()
     return result

@@ -146,3 +146,17 @@ cart_pole:
   optimism: 0
   novelty: 0
   warmup_steps: 200
+acrobot:
+  gamma: 0.99
+  dueling: true
+  double: false
+  n_step: 3
+  learning_rate: 0.002
+  updates_per_step: 4
+  target_sync_steps: 100
+  epsilon_half_life_steps: 1000
+  epsilon_end: 0.2
+  persistence: 0.8
+  optimism: 4
+  novelty: 0
+  warmup_steps: 500

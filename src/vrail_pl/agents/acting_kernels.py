@@ -63,7 +63,13 @@ def best_action(acting: Acting, curiosity: float, novelty: float) -> int:
             q[action] += curiosity * acting.curiosity_values[0, action]
     if novelty:
         tries, cell = acting.tables.tries, cell_of(ring, acting.tables, slot)
+        # Where states are exact, an untried action gains with each visit. Otherwise a network
+        # that has guessed it to be dull would never be corrected.
+        untried = 1.0
+        for action in range(n_actions if curiosity and ring.cells else 0):
+            untried += tries[cell, action]
         for action in range(n_actions):
-            q[action] += novelty / (tries[cell, action] + 1.0) ** 2
+            count = tries[cell, action]
+            q[action] += novelty / (count + 1.0) ** 2 if count else novelty * untried
     first_flag = slot * n_actions if len(ring.masks) else -1
     return best_allowed(q, 0, n_actions, pointer(ring.masks), first_flag)
