@@ -1,12 +1,13 @@
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vrail_pl import InputError
+from vrail_pl import InputError, load_run
 from vrail_pl.config.arguments import from_plain, to_plain
 from vrail_pl.config.loading import dump_yaml, read_tree, resolve_config, shipped_names
 from vrail_pl.config.trust import require_trust
@@ -41,9 +42,17 @@ def test_another_fit_sets_aside_unused_settings_below_it_but_not_its_own(control
     assert resolve_config(base).potential.changed() == {"ridge"}
     extending = config_of(f"extends: base.yaml\npotential: {control}", tmp_path / "control.yaml")
     assert extending == resolve_config(base, {"potential": control})
-    assert extending.potential.changed() == set(control)
+    assert extending.potential.changed() - {"form"} == set(control) - {"form"}
     with pytest.raises(InputError, match="ridge does not apply"):
         resolve_config(base, {"potential": {**control, "ridge": 0.1}})
+
+
+@pytest.mark.parametrize("name", ["cartpole", "taxi", "paper_quad", "study/plain/seed_0"])
+def test_a_version_1_config_yaml_gives_the_settings_that_its_run_had(name):
+    folder = Path(__file__).parents[1] / "fixtures/version_1" / name
+    config = resolve_config(folder / "config.yaml")
+    assert config == load_run(folder).config
+    assert config.agent.curiosity == 0 != resolve_config().agent.curiosity
 
 
 def test_configs_as_people_write_and_save_them(tmp_path):

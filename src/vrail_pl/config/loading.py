@@ -20,6 +20,7 @@ ConfigSource = str | PathLike[str] | Mapping[str, Any] | Config | None
 
 MAX_BYTES = 1 << 20
 _CHOICE_OF_FIT = {"form", "solver"}
+_SELDOM_TYPED = {"checkpoint_seconds", "agent.class_path", "trainer.profiler", "wandb.job_type"}
 _SHORTHANDS = {"env": "id", "potential": "file"}
 # LightningCLI's names for these.
 _ALIASES = {"trainer.max_epochs": "cycles", "seed_everything": "seed"}
@@ -100,9 +101,17 @@ def layers_of(
     base, saved_in = content.pop("extends", None), content.pop(paths.SAVED_IN, None)
     inherited = layers_of(find_config(str(base), folder), _including) if base else []
     own = _normalised(content, folder)
+    if path and _is_version_1(own):
+        own = Config.migrated(own)
     if saved_in:
         own = paths.moved_with(own, Path(str(saved_in)), folder.resolve())
     return [*inherited, (path, own)]
+
+
+def _is_version_1(tree: Tree) -> bool:
+    """Whether 0.1.0 wrote every setting here, as in a run's config.yaml, which repeats the run."""
+    keys = dict(flattened(tree)).keys()
+    return keys >= _SELDOM_TYPED and "features.history" not in keys
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Tree:
