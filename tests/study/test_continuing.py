@@ -7,7 +7,7 @@ import shutil
 import pytest
 from running import TESTS
 
-from vrail_pl import InputError, fit, load_run
+from vrail_pl import InputError, Potential, fit, load_run
 from vrail_pl.config import loading
 from vrail_pl.study import planning, report
 from vrail_pl.study.manifest import learning_settings
@@ -89,6 +89,13 @@ def test_a_study_goes_on_in_a_moved_or_copied_project(carry, version, project, h
         file.write("ARRIVAL = 100.0\n")
     study = run_study(["elsewhere/walk.yaml"], seeds=[0, 1], out="elsewhere/runs/study")
     assert (study.groups["walk"].column("recent_return") > 10).tolist() == [False, True]
+
+
+def test_runs_that_a_frozen_potential_guides_are_pooled(walk, home):
+    Potential.flat(1.0, 0.99).save(home / "frozen.json")
+    settings = {"potential": "frozen.json", "agent.guidance": 0.3}
+    study = run_study([walk], seeds=[0], out="study", settings=settings)
+    assert [row["status"] for row in study.rows] == ["done"]
 
 
 def test_other_code_of_the_same_name_is_refused(project, home):

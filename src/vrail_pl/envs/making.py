@@ -21,6 +21,9 @@ _ADAPTERS = {
     "vrail/DoorKey-v0": "doorkey:DoorKey",
     "vrail/Crafter-v0": "crafter:Crafter",
 }
+# Our configs name Taxi-v4. Older Gymnasium has the same dynamics as Taxi-v3.
+if "Taxi-v4" not in gym.registry:
+    gym.register("Taxi-v4", gym.spec("Taxi-v3").entry_point, 8, max_episode_steps=200)
 for _id, _entry in _ADAPTERS.items():
     gym.register(
         _id, f"vrail_pl.envs.adapters.{_entry}", max_episode_steps=200 if "Taxi" in _id else None

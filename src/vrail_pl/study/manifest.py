@@ -32,7 +32,8 @@ Settings = dict[str, Any]  # by dotted key
 _MAX_BYTES = 256 << 20
 # These do not change what a run learns. A frozen potential is compared by its content.
 _FREE = ("seed", "plots", "checkpoint_seconds", "wandb.", "trainer.enable_progress_bar")
-_OWN_TO_A_RUN = re.compile(r"^(seed|saved_in):.*\n|^wandb:\n( .*\n)*|^  file: .*\n", re.MULTILINE)
+_OWN_TO_A_RUN = re.compile(r"^(seed|saved_in):.*\n|^wandb:\n( .*\n)*", re.MULTILINE)
+_FROZEN_FILE = re.compile(r"^  file: (?!null$).+", re.MULTILINE)
 
 
 def learning_settings(config: Config) -> Settings:
@@ -69,7 +70,8 @@ class Entry(Schema):
         if not (file := run / names.CONFIG).exists():
             return {}
         try:
-            own = _run_settings(_OWN_TO_A_RUN.sub("", read_text(file, MAX_BYTES)))
+            text = _OWN_TO_A_RUN.sub("", read_text(file, MAX_BYTES))
+            own = _run_settings(_FROZEN_FILE.sub("  file: frozen", text))
         except (InputError, AttributeError) as error:
             raise InputError(f"{file} is damaged. Delete {run} to train it again.") from error
         return differing({k: x for k, x in own.items() if k != "potential.file"}, self.settings)

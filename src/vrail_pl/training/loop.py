@@ -104,7 +104,8 @@ class BiLevelLoop(PlayingModule):
         return self.agent
 
     def setup(self, stage: str) -> None:
-        super().setup(stage)
+        # With `super()` in this frame, Lightning 2.5 takes it for `__init__` as it saves hparams.
+        PlayingModule.setup(self, stage)
         if self._unbuilt:
             data = self.trainer.datamodule  # type: ignore[attr-defined]
             self._build(data.task if data else self.train_dataloader())

@@ -36,7 +36,8 @@ class TaxiOptima:
         self.optimal_q = table.optimal_q(GAMMA)
         counts = named.category_counts(task.features)
         x = named.encode(self.values, counts, *named.scaling_of(task.features))
-        w = np.linalg.lstsq(x[self.reachable], self.optimal_q.max(axis=1)[self.reachable])[0]
+        optimal = self.optimal_q.max(axis=1)[self.reachable]
+        w = np.linalg.lstsq(x[self.reachable], optimal, rcond=None)[0]  # NumPy 1 needs rcond.
         self.linear = Potential(task.features, 0.0, w).over(task.features)
 
     def with_bonus(self, kind: str, alpha: float) -> Optimum:
