@@ -54,7 +54,7 @@ class _OwnAgent:
 
 def explain_run(run: "Run", steps: int = DEFAULT_STEPS) -> Explanation:
     """From fresh play, or from the replay where the environment is untrusted or gone."""
-    refusals = []
+    refusals, learning = [], _learning(run)
 
     @contextmanager
     def open_player(**env_kwargs: Any) -> Iterator[Player]:
@@ -73,7 +73,8 @@ def explain_run(run: "Run", steps: int = DEFAULT_STEPS) -> Explanation:
             lambda player: _OwnAgent(run.agent, player),
             steps=steps,
             seed=run.config.seed,
-            learning=_learning(run),
+            # A run can afford few episodes for its verdict, so a bad one is checked by this play.
+            learning=learning if learning and learning.has_learned else None,
         )
     except InputError as error:
         if error not in refusals:
