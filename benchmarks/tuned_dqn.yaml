@@ -160,3 +160,31 @@ acrobot:
   optimism: 4
   novelty: 0
   warmup_steps: 500
+workshop:
+  gamma: 0.997
+  dueling: true
+  double: true
+  n_step: 3
+  learning_rate: 0.002
+  updates_per_step: 4
+  target_sync_steps: 20
+  epsilon_half_life_steps: 1000
+  epsilon_end: 0.05
+  persistence: 0
+  optimism: 4
+  novelty: 0
+  warmup_steps: 200
+deep_sea:
+  gamma: 0.997
+  dueling: true
+  double: true
+  n_step: 3
+  learning_rate: 0.002
+  updates_per_step: 4
+  target_sync_steps: 20
+  epsilon_half_life_steps: 1000
+  epsilon_end: 0.05
+  persistence: 0
+  optimism: 4
+  novelty: 0
+  warmup_steps: 200
