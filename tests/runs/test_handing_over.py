@@ -8,6 +8,7 @@ from torch import nn
 
 from vrail_pl import InputError, Potential, fit, load_run
 from vrail_pl.agents.evaluation import Played, Returns
+from vrail_pl.replay.collector import Episode
 from vrail_pl.training.allowance import allowance
 from vrail_pl.training.moments import Moment
 from vrail_pl.training.race import race, ranked
@@ -184,3 +185,18 @@ def test_gymnasiums_threshold_counts_unless_chance_reaches_it(limit, threshold, 
     assert (verdict["outcome"], verdict["threshold"]) == ("not_learned", threshold)
     assert verdict["random_return"]["mean"] == -limit
     assert verdict["advice"][0].startswith(f"Every training episode returned -{limit}")
+
+
+def test_one_lucky_random_episode_does_not_undo_what_was_learned():
+    training = [Episode(n, 100 * n, float(n % 3 == 0), 100, 0.1) for n in range(1, 30)]
+    greedy, lucky = Returns.of([1] * 24 + [0], cut_off=1), Returns.of([1])
+    assert judge(greedy, lucky, training, steps=3000, threshold=0.8)["outcome"] == "solved"
+    verdict = judge(greedy, lucky, training, steps=3000)
+    assert verdict["outcome"] == "unclear"
+    assert verdict["text"].endswith("Random play earns 1, in only 1 episode.")
+
+
+def test_an_episode_that_was_cut_off_before_its_costs_does_not_solve_the_task():
+    training = [Episode(1, 200, -200.0, 200, 0.1)]
+    greedy, random = Returns.of([-120, -120, -5], cut_off=1), Returns.of([-200] * 5)
+    assert judge(greedy, random, training, steps=3000, threshold=-110)["outcome"] == "learned"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 from vrail_pl._utils.averages import margin_of
@@ -9,6 +10,7 @@ from vrail_pl.agents.evaluation import Returns
 from vrail_pl.replay.collector import Episode
 
 _NEAR_OPTIMUM, _EPISODES_LIKE_EXACT = 0.02, 1000
+_FEW_RANDOM_EPISODES = 5
 _FEW_EPISODES, _LEAST_ADVISED_STEPS = 10, 10_000
 
 
@@ -36,7 +38,7 @@ def judge(
     if exact is not None:
         # As certain as very many episodes that all returned the same.
         greedy = Returns(exact, exact, exact, _EPISODES_LIKE_EXACT)
-    outcome, text = _outcome(greedy, random, threshold, optimum)
+    outcome, text = _outcome(greedy, random, episodes, threshold, optimum)
     has_failed = outcome in ("not_learned", "unclear") or (
         outcome == "learned" and threshold is not None
     )
@@ -50,7 +52,11 @@ def judge(
 
 
 def _outcome(
-    greedy: Returns | None, random: Returns | None, threshold: float | None, optimum: float | None
+    greedy: Returns | None,
+    random: Returns | None,
+    training: Sequence[Episode],
+    threshold: float | None,
+    optimum: float | None,
 ) -> tuple[str, str]:
     if greedy is None:
         return "unclear", "Unclear: the policy was not evaluated."
@@ -58,7 +64,12 @@ def _outcome(
     if greedy.cut_off == greedy.episodes:
         return "unclear", f"Unclear: {earns}, but no evaluation episode reached its end."
     chance = f" Random play earns {random.mean:.4g}." if random else ""
-    if threshold is not None and greedy.mean >= threshold and not greedy.cut_off:
+    if random and random.episodes < _FEW_RANDOM_EPISODES:
+        chance = f"{chance[:-1]}, in only {random.episodes} episode{'s' * (random.episodes > 1)}."
+    # What an episode would have lost after being cut off is taken to be training's worst.
+    worst = min([0.0, *(episode.total_reward for episode in training)])
+    at_least = greedy.mean + worst * greedy.cut_off / greedy.episodes
+    if threshold is not None and at_least >= threshold:
         return "solved", f"Solved: {earns}, and the threshold is {threshold:g}.{chance}"
     if optimum is not None and greedy.mean >= optimum - _NEAR_OPTIMUM * abs(optimum):
         return "solved", f"Solved: {earns}, and an optimal one {optimum:.4g}.{chance}"
@@ -72,6 +83,10 @@ def _outcome(
         return "learned", f"{start}: {earns}.{chance}"
     if lead > 0:
         return "unclear", f"Unclear: {earns}, a lead that may be luck.{chance}"
+    # A few random episodes may all have been lucky, which the first of training then show.
+    early = [episode.total_reward for episode in training[:_FEW_EPISODES]]
+    if random.episodes < _FEW_RANDOM_EPISODES and early and greedy.mean > fmean(early):
+        return "unclear", f"Unclear: {earns}, which is more than at first.{chance}"
     return "not_learned", f"Not learned: {earns}.{chance}"
 
 
