@@ -15,7 +15,7 @@ SETTINGS = {"steps": 1200, "evaluation.final_episodes": 2, "wandb.mode": "disabl
 """
 # What each must show by its end.
 EXPECTED = {
-    "first_run": ["image/png", "passenger="],
+    "first_run": ["image/png", "What matters most", "Φ = "],
     "own_environment": ["has_parcel=", "Against plain", "transferred"],
     "paper_figures": ["image/png", "538 / 563 / 594 / 660", "Figure 5"],
 }
