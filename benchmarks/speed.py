@@ -25,7 +25,7 @@ os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 PEERS = Path(__file__).parent / "peers"
 ENVS = {"taxi": "Taxi-v4", "cartpole": "CartPole-v1"}
 STEPS, SLOW_STEPS = 100_000, 4000
-# What the peers do. The quadratic potential is learned on top, which they are spared.
+# What the peers do. A potential is learned on top, which they are spared.
 SAME_WORK = {
     "env.masks": False,
     "data.capacity": 50_000,
@@ -125,7 +125,7 @@ def steps(arguments):
 def command(arguments):
     """The README's main job, as a whole process."""
     from vrail_pl import fit
-    from vrail_pl.runs import run, training  # noqa: F401  Imported before the clock starts.
+    from vrail_pl.runs import run, trainer  # noqa: F401  Imported before the clock starts.
 
     fit("quad", out=next(folders), cycles=1, **SILENT)
     rows = defaultdict(list)
@@ -239,8 +239,8 @@ def sizes(arguments):
     for label, settings in {
         "CartPole, 100,000 steps": usual,
         "ten times the steps and replay": {**usual, "steps": 10**6, "data.capacity": 10**6},
-        "Taxi, 1,000 episodes": {"config": "quad"},
-        "Taxi, 10,000 episodes": {"config": "quad", "cycles": 200},
+        "Taxi, 600 episodes": {"config": "quad"},
+        "Taxi, 6,000 episodes": {"config": "quad", "cycles": 120},
     }.items():
         summary, *fitting = fit_command(settings)
         out = max(Path(_scratch.name).iterdir(), key=lambda folder: int(folder.name))
