@@ -32,6 +32,3 @@ def warns_on_failure(method: Callable[..., None]) -> Callable[..., None]:
 
 def say(line: str) -> None:
     print(printable(line), file=sys.stderr)
-
-
-dispensable = warns_on_failure

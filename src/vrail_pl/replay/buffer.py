@@ -106,7 +106,7 @@ class ReplayBuffer:
 
     def latest_values(self, most: int) -> np.ndarray:
         """The feature values of the last `most` observations, oldest first."""
-        return self.values(np.arange(1 - min(most, len(self)), 1) + self.newest)
+        return self.values(self._latest_slots(most))
 
     def rewards(self) -> np.ndarray:
         """Of every transition, oldest first."""
@@ -114,9 +114,13 @@ class ReplayBuffer:
 
     def has_signal(self, most: int) -> bool:
         """Whether the last `most` observations hold two different rewards, or a termination."""
-        frames = self.ring.frames[np.arange(1 - min(most, len(self)), 1) + self.newest]
+        frames = self.ring.frames[self._latest_slots(most)]
         rewards = frames["reward"][frames["status"] == LEFT]
         return bool((frames["status"] == TERMINAL).any() or (rewards != rewards[:1]).any())
+
+    def _latest_slots(self, most: int) -> np.ndarray:
+        """Oldest first. Those from before the ring wrapped are negative, so count from its end."""
+        return np.arange(1 - min(most, len(self)), 1) + self.newest
 
     def episode_numbers(self, slots: np.ndarray) -> np.ndarray:
         """A number for each of `slots` that the states of one episode share."""
