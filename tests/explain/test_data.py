@@ -1,5 +1,7 @@
 """Curves from logged data whose truth is known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from explaining import benchmark, hump_and_pair
 from vrail_pl import InputError, Potential, explain_data
 from vrail_pl.explain.pooling import pool
 from vrail_pl.explain.subgoals import Subgoal
-from vrail_pl.report.verdicts import remarks, verdicts
+from vrail_pl.report.verdicts import remarks, shape, verdicts
 
 
 def test_planted_curves_are_found_inside_their_bands_and_idle_features_are_not():
@@ -135,3 +137,18 @@ def test_a_handful_of_states_is_enough_for_a_page(states):
 def test_bad_data_is_refused(states, values, given, cause):
     with pytest.raises(InputError, match=cause):
         explain_data(states, values, **given)
+
+
+@pytest.mark.parametrize(
+    ("curve", "words"),
+    [([-10, 0, -4], "better near 0 than near −2"), ([-10, 0, 1], "higher is better")],
+)
+def test_a_hump_with_one_unsure_side_is_not_called_a_slope(curve, words):
+    x, y, margin = np.array([-2.0, 0, 2]), np.array(curve, float), np.array([1, 0.1, 6])
+    found = SimpleNamespace(
+        curve=lambda _: (x, y),
+        band=lambda _: (y - margin, y + margin),
+        features=[SimpleNamespace(labels=())],
+    )
+    effect = SimpleNamespace(name="x", visits=None, term=SimpleNamespace(features=[0]))
+    assert shape(found, effect) == words

@@ -85,11 +85,15 @@ def shape(found: Findings, effect: Effect) -> str:
     if (rise := low.max() - high.min()) <= 0:
         return "no clear direction"
     peak, trough = _prominence(low, high), _prominence(-high, -low)
+    span = 10 * float(x[-1] - x[0])  # Two digits are all that such a reading has.
     if max(peak, trough) <= _NOTABLE * rise:
-        return f"{'higher' if low.argmax() > high.argmin() else 'lower'} is better"
+        better, worse = x[low.argmax()], x[high.argmin()]
+        if max(_prominence(y, y), _prominence(-y, -y)) > _NOTABLE * np.ptp(y):
+            # The curve turns, and the band bears out only one of its sides.
+            return f"better near {number(better, span)} than near {number(worse, span)}"
+        return f"{'higher' if better > worse else 'lower'} is better"
     word, sure = ("best", low) if peak >= trough else ("worst", -high)
     first, last = x[sure >= sure.max() - _NOTABLE * max(peak, trough)][[0, -1]]
-    span = 10 * float(x[-1] - x[0])  # Two digits are all that such a reading has.
     if last - first > 0.4 * (x[-1] - x[0]):
         return f"{word} from {number(first, span)} to {number(last, span)}"
     return f"{word} near {number(x[sure.argmax()], span)}"
