@@ -7,7 +7,7 @@ import numpy as np
 from vrail_pl._utils.jit import kernel, pointer, subroutine
 from vrail_pl.agents.counts_kernels import Tables, cell_of
 from vrail_pl.agents.random_kernels import happens, random_below
-from vrail_pl.replay.buffer_kernels import LEFT, NEWEST, Ring
+from vrail_pl.replay.buffer_kernels import LEFT, NEWEST, Ring, slot_before
 
 
 class Acting(NamedTuple):
@@ -42,7 +42,7 @@ def random_action(acting: Acting, epsilon: float) -> int:
     slot, action = ring.cursor[NEWEST], -1
     # Repeating the last action travels much further than dithering does (Dabney et al., 2020).
     if acting.persistence and happens(rng, acting.persistence):
-        previous = ring.frames[slot - 1]
+        previous = ring.frames[slot_before(ring, slot)]
         action = previous.action if previous.status == LEFT else -1
     while action < 0 or (len(masks) and not masks[slot, action]):
         action = random_below(rng, masks.shape[1])

@@ -6,7 +6,7 @@ import numpy as np
 
 from vrail_pl._utils.jit import kernel, pointer, subroutine
 from vrail_pl.agents.random_kernels import random_below
-from vrail_pl.replay.buffer_kernels import LEFT, NEWEST, SIZE, Ring
+from vrail_pl.replay.buffer_kernels import LEFT, NEWEST, SIZE, Ring, slot_before
 
 MOST_TRIES = 255
 _MEAN_RATE = 1e-3
@@ -88,7 +88,7 @@ def count_newest(ring: Ring, tables: Tables, rng: np.ndarray, others: int) -> bo
     to the replay's mean, so an ordinary state earns zero, and so does an episode's end.
     """
     frames, mean = ring.frames, tables.mean_error
-    slot = (ring.cursor[NEWEST] or len(frames)) - 1
+    slot = slot_before(ring, ring.cursor[NEWEST])
     is_new = _count(ring, tables, slot)
     for number in range(others + 1 if len(tables.terms) else 0):
         frame = frames[random_below(rng, ring.cursor[SIZE]) if number else slot]

@@ -12,7 +12,7 @@ from vrail_pl.features.feature import category_counts
 from vrail_pl.features.reading import Reader
 from vrail_pl.features.task import States, Task, Trajectory
 from vrail_pl.replay import buffer_kernels as kernels
-from vrail_pl.replay.buffer_kernels import FRAME, LEFT, NEWEST, SIZE, TERMINAL, Ring
+from vrail_pl.replay.buffer_kernels import COPIES, FRAME, LEFT, NEWEST, SIZE, TERMINAL, Ring
 from vrail_pl.shaping.formula import shaped_reward
 from vrail_pl.shaping.potential import PotentialFunction
 
@@ -42,9 +42,10 @@ class ReplayBuffer:
     Args:
         reader: Holds the observation and mask that `append` stores.
         capacity: The most observations. An episode takes one more than it has steps.
+        copies: How many copies of the environment take turns to append one observation each.
     """
 
-    def __init__(self, reader: Reader, capacity: int) -> None:
+    def __init__(self, reader: Reader, capacity: int, copies: int = 1) -> None:
         self.reader, self.capacity = reader, capacity
         self.potential: PotentialFunction | None = None
         task = reader.task
@@ -62,7 +63,7 @@ class ReplayBuffer:
             masks=np.zeros((capacity * task.masked, task.n_actions), bool),
             cells=state_count(task),
             counts=counts,
-            cursor=np.array([-1, 0], np.int64),
+            cursor=np.array([-1, 0, copies], np.int64),
             incoming_values=reader.values,
             incoming_mask=reader.mask,
         )
@@ -77,8 +78,12 @@ class ReplayBuffer:
     def newest(self) -> int:
         return int(self.ring.cursor[NEWEST])
 
+    @property
+    def copies(self) -> int:
+        return int(self.ring.cursor[COPIES])
+
     def append(self, action: int, reward: float, status: int) -> None:
-        """Store what the reader last read, as the result of `action` in the newest state."""
+        """Store what the reader last read, as the result of `action` in its copy's last state."""
         potential = self.potential.at(self.reader.values) if self.potential else 0.0
         slot = self._append(action, reward, status, potential)
         if self.images:
@@ -109,8 +114,9 @@ class ReplayBuffer:
         return self.values(self._latest_slots(most))
 
     def rewards(self) -> np.ndarray:
-        """Of every transition, oldest first."""
-        return self._rewards[self.left_slots()].astype(float)
+        """Of every transition, in the order that each copy gave them."""
+        frames = self.ring.frames[np.concatenate(self._streams())]
+        return frames["reward"][frames["status"] == LEFT].astype(float)
 
     def has_signal(self, most: int) -> bool:
         """Whether the last `most` observations hold two different rewards, or a termination."""
@@ -122,21 +128,30 @@ class ReplayBuffer:
         """Oldest first. Those from before the ring wrapped are negative, so count from its end."""
         return np.arange(1 - min(most, len(self)), 1) + self.newest
 
+    def _streams(self) -> list[np.ndarray]:
+        """The slots of each copy, oldest first."""
+        slots = self._latest_slots(len(self))
+        return [slots[first :: self.copies] for first in range(self.copies)]
+
     def episode_numbers(self, slots: np.ndarray) -> np.ndarray:
         """A number for each of `slots` that the states of one episode share."""
-        return np.cumsum(self.ring.frames["status"][: len(self)] != LEFT)[slots]
+        ordered, numbers = np.concatenate(self._streams()), np.zeros(len(self), np.int64)
+        is_last = self.ring.frames["status"][ordered] != LEFT
+        numbers[ordered] = np.cumsum(is_last) - is_last
+        return numbers[slots]
 
     def trajectories(self, most: int) -> list[Trajectory]:
-        """The latest `most` episodes, oldest first."""
-        frames = self.ring.frames
-        slots = np.roll(np.arange(len(self)), -self.newest - 1)
-        bounds = [0, *(np.flatnonzero(frames["status"][slots] != LEFT) + 1)]
-        # The oldest may have lost its start, and the newest may not have ended.
-        if len(bounds) > 2 and len(self) == self.capacity:
-            del bounds[0]
-        if len(bounds) > 2 and frames["status"][self.newest] != TERMINAL:
-            del bounds[-1]
-        episodes = (slots[start:end] for start, end in pairwise(bounds[-most - 1 :]))
+        """The latest `most` whole episodes as they ended, or else the part of the newest."""
+        frames, whole, newest = self.ring.frames, list[np.ndarray](), list[np.ndarray]()
+        for slots in filter(len, self._streams()):
+            bounds = [0, *(np.flatnonzero(frames["status"][slots] != LEFT) + 1)]
+            newest.append(slots[bounds[-2] :])
+            # The oldest may have lost its start, and the newest may not have ended.
+            if len(self) == self.capacity:
+                del bounds[0]
+            if frames["status"][slots[-1]] != TERMINAL:
+                del bounds[-1]
+            whole += [slots[start:end] for start, end in pairwise(bounds[-most - 1 :])]
         return [
             Trajectory(
                 self.values(episode),
@@ -145,7 +160,7 @@ class ReplayBuffer:
                 bool(frames["status"][episode[-1]] == TERMINAL),
                 self.states(episode[-1:]),
             )
-            for episode in episodes
+            for episode in sorted(whole or newest, key=lambda slots: slots[-1])[-most:]
             if len(episode) > 1
         ]
 
@@ -156,7 +171,7 @@ class ReplayBuffer:
     def typical_reward(self, gamma: float) -> float:
         """A size that is proportional to the rewards, or zero if nothing has been rewarded."""
         frames, slots = self.ring.frames, self.left_slots()
-        rewards = self.rewards()
+        rewards = self._rewards[slots].astype(float)
         if not rewards.any():
             # A frozen potential teaches a sparse task something before its first reward.
             potential = frames["potential"].astype(float)
@@ -199,10 +214,10 @@ class ReplayBuffer:
                 f"The stored replay holds {size:,} observations; set capacity to that."
             )
         self.ring.frames[size : len(self)] = 0
-        self.ring.cursor[:] = state["cursor"]
-        # Format version 1 had none of these.
-        unknown = {"curiosity": 0, "gap": np.inf}
-        state = {"successor": np.arange(1, size + 1) % self.capacity, **unknown, **state}
+        # Format version 1 had one copy, and none of these fields.
+        self.ring.cursor[:] = [*state["cursor"], 1][:3]
+        unknown = {"successor": np.arange(1, size + 1) % self.capacity, "curiosity": 0}
+        state = {**unknown, "gap": np.inf, **state, "cursor": self.ring.cursor}
         for name, view in self.state_dict().items():
             view[:] = state[name]
         self.ring.frames["potential"][:size] = 0

@@ -1,13 +1,14 @@
 """The replay ring as kernels see it.
 
 Each slot holds one observation and the transition that leaves it, which arrives at its successor.
+Copies of the environment take strict turns, so with N copies every Nth slot is from the same one.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from vrail_pl._utils.jit import kernel
+from vrail_pl._utils.jit import kernel, subroutine
 
 # One record a slot, so that sampling a transition touches one or two cache lines.
 FRAME = np.dtype(
@@ -24,9 +25,9 @@ FRAME = np.dtype(
         ("padding", np.int32),
     ]
 )
-# No transition leaves an OPEN slot: it is the newest, or its episode was cut short.
+# No transition leaves an OPEN slot: it is its copy's newest, or its episode was cut short.
 OPEN, LEFT, TERMINAL = range(3)
-NEWEST, SIZE = range(2)
+NEWEST, SIZE, COPIES = range(3)
 
 
 class Ring(NamedTuple):
@@ -35,9 +36,16 @@ class Ring(NamedTuple):
     masks: np.ndarray  # bool [capacity, actions], or no rows
     cells: int  # how many observations there can be, or zero for too many
     counts: np.ndarray  # int64 [features]: the number of labels
-    cursor: np.ndarray  # int64: NEWEST, SIZE
+    cursor: np.ndarray  # int64: NEWEST, SIZE, COPIES
     incoming_values: np.ndarray
     incoming_mask: np.ndarray
+
+
+@subroutine
+def slot_before(ring: Ring, slot: int) -> int:
+    """The slot of the previous observation from the same copy, whether of this episode or not."""
+    before = slot - ring.cursor[COPIES]
+    return before + len(ring.frames) * (before < 0)
 
 
 @kernel
@@ -46,7 +54,7 @@ def append(ring: Ring, action: int, reward: float, status: int, potential: float
     frames, cursor = ring.frames, ring.cursor
     slot = cursor[NEWEST] + 1 if cursor[NEWEST] + 1 < len(frames) else 0
     if action >= 0:
-        left = frames[cursor[NEWEST]]
+        left = frames[slot_before(ring, slot)]
         left.action, left.reward, left.status, left.successor = action, reward, LEFT, slot
         left.curiosity, left.gap = 0, np.inf
 
