@@ -16,6 +16,11 @@ from vrail_pl.replay.buffer import ReplayBuffer
 _CHUNK = 256
 
 
+def rows_of(states: States, rows: np.ndarray | slice) -> States:
+    """Without their masks, which no network reads."""
+    return States(states.values[rows], tuple(x[rows] for x in states.images))
+
+
 class Scaling(KernelState):
     """A `center` and `scale` for each of a task's features, from the observations so far."""
 
@@ -68,8 +73,7 @@ class Inputs:
         """What `network` gives for `states`, in pieces that keep a CNN's activations small."""
         size = _CHUNK if self.has_images else 64 * _CHUNK
         parts = (slice(first, first + size) for first in range(0, len(states.values), size))
-        pieces = (States(states.values[p], tuple(x[p] for x in states.images)) for p in parts)
-        return torch.cat([network(*self(piece, network)) for piece in pieces])
+        return torch.cat([network(*self(rows_of(states, part), network)) for part in parts])
 
     def __call__(self, states: States, network: nn.Module) -> list[torch.Tensor]:
         device = next(network.parameters()).device

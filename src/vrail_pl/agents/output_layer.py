@@ -1,5 +1,7 @@
 """Finding the linear layer that gives a network's values, through which they can be moved."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import nn
 
@@ -25,3 +27,8 @@ def output_layer(network: nn.Module, inputs: Inputs) -> nn.Linear | None:
         output = calls.pop()[1]
     layer = calls[-1][0] if calls and calls[-1][2] is output else None
     return layer if isinstance(layer, nn.Linear) and layer.bias is not None else None
+
+
+def output_layers(copies: Iterable[nn.Module], inputs: Inputs) -> list[nn.Linear]:
+    """That of each copy of a network, or nothing if it has none."""
+    return [layer for x in copies if (layer := output_layer(x, inputs)) is not None]

@@ -3,24 +3,28 @@
 import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
 from vrail_pl._utils.errors import InputError
-from vrail_pl.agents.absorbing import absorb
+from vrail_pl.agents.absorbing import absorb, distil, enough_rows, fed_to
 from vrail_pl.agents.backends.autograd import AutogradBackend
 from vrail_pl.agents.backends.compiled.backend import CompiledBackend, can_compile, compiled_policy
 from vrail_pl.agents.backends.compiled.packing import is_packable
+from vrail_pl.agents.backends.compiled.passes import CompiledPasses
 from vrail_pl.agents.backends.protocol import Backend, Parts
-from vrail_pl.agents.inputs import Inputs
+from vrail_pl.agents.inputs import Inputs, rows_of
 from vrail_pl.agents.kernel_state import KernelState
 from vrail_pl.agents.networks import evaluating
+from vrail_pl.agents.output_layer import output_layers
 from vrail_pl.agents.td_kernels import BATCHES, MEAN, OFFSET, UNIT, Rule, new_learning
 from vrail_pl.features.reading import Reader
 from vrail_pl.features.task import States
 from vrail_pl.replay.buffer import ReplayBuffer
+from vrail_pl.shaping.potential import check_values
 
 # Before any reward is seen, values still rank the actions but are zero in replay's float32. A
 # potential fitted to them must not be taken for a measure of the rewards.
@@ -64,6 +68,8 @@ class QFunction(KernelState):
         )
         self.scale = np.zeros(BATCHES + 1)
         self._backend: Backend | None = None
+        self._passes: CompiledPasses | None = None
+        self._output_layers = output_layers(self.networks, inputs)
         self._backend_class()
 
     @property
@@ -85,6 +91,17 @@ class QFunction(KernelState):
     def evaluating(self) -> AbstractContextManager[None]:
         return evaluating(self.networks[-1])
 
+    def q_values(self, states: States) -> np.ndarray:
+        """The policy network's values [n, actions], in reward units."""
+        network = self.networks[-1]
+        if passes := self._compiled_passes():
+            outputs = passes.outputs(network, self._checked(states))
+        else:
+            with evaluating(network):
+                outputs = self.inputs.outputs(network, states).cpu()
+        masks = None if states.masks is None else torch.tensor(states.masks)
+        return self.in_reward_units(outputs.double(), masks).numpy()
+
     def in_reward_units(self, outputs: torch.Tensor, masks: torch.Tensor | None) -> torch.Tensor:
         """The values that a network's `outputs` [n, actions] stand for."""
         if widening := self.rule.advantage_learning:
@@ -99,17 +116,43 @@ class QFunction(KernelState):
         # A change of level is exact, and leaves the outputs near zero.
         level = change.mean() * self.rule.normalises
         self.scale[[OFFSET, MEAN]] -= level / unit, level
-        for network in self.networks:
-            absorb(network, self.inputs, states, torch.tensor((change - level) / unit))
+        rest, layers = torch.tensor((change - level) / unit), self._output_layers
+        if not layers:
+            for network in self.networks:
+                distil(network, self.inputs, states, rest)
+            return
+        rows, passes = enough_rows(len(rest), layers[0]), self._compiled_passes()
+        states, rest = rows_of(states, rows), rest[rows]
+        for network, layer in zip(self.networks, layers, strict=True):
+            if passes:
+                hidden = passes.hidden(network, self._checked(states))
+            else:
+                hidden = fed_to(layer, network, self.inputs, states)
+            absorb(layer, hidden, rest)
 
     def compiled_policy(self, reader: Reader) -> Callable[[], int] | None:
-        network = self.networks[-1]
-        if self.wanted_backend == "autograd" or self.inputs.has_images or not is_packable(network):
+        if not self._has_compiled_forward():
             return None
-        return compiled_policy(network, self.inputs, reader)
+        return compiled_policy(self.networks[-1], self.inputs, reader)
 
     def __getstate__(self) -> dict[str, object]:
-        return {**super().__getstate__(), "_backend": None}
+        return {**super().__getstate__(), "_backend": None, "_passes": None}
+
+    def _has_compiled_forward(self) -> bool:
+        is_wanted = self.wanted_backend != "autograd"
+        return is_wanted and not self.inputs.has_images and is_packable(self.networks[-1])
+
+    def _compiled_passes(self) -> CompiledPasses | None:
+        if not self._has_compiled_forward():
+            return None
+        network: Any = self.online
+        self._passes = self._passes or CompiledPasses(network, self.inputs)
+        return self._passes
+
+    def _checked(self, states: States) -> np.ndarray:
+        values, counts = np.ascontiguousarray(states.values, np.float32), self.inputs.counts
+        check_values(values, len(counts), np.arange(len(counts)), counts)
+        return values
 
     def _backend_class(self) -> Callable[[Parts], Backend]:
         wanted = self.wanted_backend

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -120,21 +121,24 @@ class BoundPotential:
         self.shifts = named.origin_shifts(own, features, self.positions)
         self._counts = named.category_counts(own)
         self._read = _used_features(potential)
-        at: Any
+        self._at: Any
         self._fill: Any
         self._weights: Any
         if potential.terms is None:
-            at, self._fill = kernels.value_at, kernels.fill_values
+            self._at, self._fill = kernels.value_at, kernels.fill_values
             self._weights = handle(self._polynomial())
         else:
-            at, self._fill = kernels.tables_at, kernels.fill_table_values
+            self._at, self._fill = kernels.tables_at, kernels.fill_table_values
             terms = [
                 term._replace(knots=tuple(knots - self.shifts[f] for f, knots in term.axes))
                 for term in potential.terms
             ]
             self._weights = handle(packed(terms, own, self.positions, potential.constant))
-        # Called on every step, so it goes straight to the kernel and trusts the `Reader`.
-        self.at = bind(at, (self._weights,), np.zeros(1, np.float32))
+
+    @cached_property
+    def at(self) -> Any:
+        """Called on every step, so it goes straight to the kernel and trusts the `Reader`."""
+        return bind(self._at, (self._weights,), np.zeros(1, np.float32))
 
     def _polynomial(self) -> kernels.Polynomial:
         potential, own = self.potential, self.potential.features
@@ -182,8 +186,11 @@ def check_values(
     """Refuse a table of the wrong shape, or a category that has no column in x."""
     if values.ndim != 2 or values.shape[1] != n_features:
         raise InputError(f"Expected values of shape [n, {n_features}], not {list(values.shape)}.")
-    if counts.any():
-        position = kernels.first_misfit(values, positions[counts > 0], counts[counts > 0])
-        if position >= 0:
-            last = counts[positions == position][0] - 1
-            raise InputError(f"Column {position} must hold whole numbers from 0 to {last}.")
+    if not counts.any():
+        return
+    if len(positions) == n_features and kernels.all_fit(values, counts[np.argsort(positions)]):
+        return
+    position = kernels.first_misfit(values, positions[counts > 0], counts[counts > 0])
+    if position >= 0:
+        last = counts[positions == position][0] - 1
+        raise InputError(f"Column {position} must hold whole numbers from 0 to {last}.")

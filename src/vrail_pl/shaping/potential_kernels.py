@@ -116,6 +116,19 @@ def fill_table_values(tables: Tables, values: np.ndarray, out: np.ndarray) -> No
 
 
 @kernel
+def all_fit(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether every column with a count holds only the numbers of labels."""
+    limits, misfits = counts.astype(values.dtype), 0
+    for row in range(len(values)):
+        state = values[row]
+        for column in range(len(limits)):  # Without a branch, so that it is vectorised.
+            value, limit = state[column], limits[column]
+            is_label = (value >= 0) & (value < limit) & (value == np.floor(value))
+            misfits |= (limit > 0) & ~is_label
+    return not misfits
+
+
+@kernel
 def first_misfit(values: np.ndarray, positions: np.ndarray, counts: np.ndarray) -> int:
     """The first of `positions` whose column holds anything but the number of a label, or -1."""
     for row in range(len(values)):

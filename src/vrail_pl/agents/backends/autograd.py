@@ -11,7 +11,7 @@ from vrail_pl._utils.jit import handle
 from vrail_pl.agents import td_kernels
 from vrail_pl.agents.backends.protocol import Parts
 from vrail_pl.agents.networks import Dueling
-from vrail_pl.agents.output_layer import output_layer
+from vrail_pl.agents.output_layer import output_layers
 from vrail_pl.features.task import States
 
 
@@ -23,8 +23,7 @@ class AutogradBackend:
         # Dropout and batch normalisation must be on for the update alone.
         self._has_modes = any(not _ignores_mode(module) for module in parts.online.modules())
         self._is_dueling = any(isinstance(module, Dueling) for module in parts.online.modules())
-        layers = [output_layer(network, parts.inputs) for network in self._networks]
-        self._output_layers = [layer for layer in layers if layer is not None]
+        self._output_layers = output_layers(self._networks, parts.inputs)
 
     @contextmanager
     def holding_weights(self) -> Iterator[None]:
