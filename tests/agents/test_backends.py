@@ -26,6 +26,24 @@ PLAIN = {
 }
 
 
+class Board(gym.Env):
+    """Enough categories to have a background, with numbers between them."""
+
+    CELLS = gym.spaces.MultiDiscrete([2, 3, 5] * 7)
+    observation_space = gym.spaces.Tuple([CELLS, gym.spaces.Box(0, 1, (2,)), CELLS])
+    action_space = gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        rng = self.np_random
+        first, last = rng.integers(self.CELLS.nvec, size=(2, 21)) * (rng.random((2, 21)) < 0.4)
+        reward = float(first[1] == action)
+        return (first, rng.random(2, np.float32), last), reward, rng.random() < 0.1, False, {}
+
+
 @pytest.mark.parametrize(
     ("env", "settings"),
     [
@@ -36,6 +54,7 @@ PLAIN = {
         ("CartPole-v1", {**PLAIN, "updates_per_step": 0.5, "target_sync_steps": 40}),
         # A return that is cut at a gap could be cut differently after rounding.
         ("CartPole-v1", {"cut_returns": False, "hidden": (37, 20), "updates_per_step": 1}),
+        (Board, {"n_step": 1, "hidden": (80, 20), "updates_per_step": 1, "batch_size": 21}),
         (MIXED, {"n_step": 1, "hidden": (128,), "dueling": False, "updates_per_step": 1}),
     ],
 )

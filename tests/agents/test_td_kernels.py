@@ -50,14 +50,15 @@ def test_sampled_rewards_are_shaped_as_worked_by_hand(settings, rewards, discoun
 def test_the_loss_and_its_gradient_are_torchs(loss, double):
     learning, arguments = batch_from_one_episode(loss=loss, double=double, n_step=1)
     rng = np.random.default_rng(0)
-    for array in learning.q_taken, learning.next_q_target, learning.next_q_online:
+    for array in learning.q_online, learning.next_q_target, learning.next_q_online:
         array[:] = rng.normal(size=array.shape)
     td_kernels.backpropagate_loss(*arguments)
 
     chosen = (learning.next_q_online if double else learning.next_q_target).argmax(axis=1)
     next_values = learning.next_q_target[np.arange(len(chosen)), chosen]
     targets = torch.tensor(learning.rewards + learning.discounts * next_values)
-    q_taken = torch.tensor(learning.q_taken, dtype=torch.float64, requires_grad=True)
+    taken = learning.q_online[np.arange(len(chosen)), learning.actions]
+    q_taken = torch.tensor(taken, dtype=torch.float64, requires_grad=True)
     expected = getattr(torch.nn.functional, f"{loss}_loss")(q_taken, targets)
     expected.backward()
     assert learning.loss_sum[0] == pytest.approx(expected.item())

@@ -3,11 +3,11 @@
 A network holds the shaped value in units of its own: Q(s, a) = unit · (network + offset) + Φ(s).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vrail_pl._utils.jit import kernel, pointer
+from vrail_pl._utils.jit import kernel, pointer, subroutine
 from vrail_pl.agents.acting_kernels import best_allowed
 from vrail_pl.agents.random_kernels import random_below
 from vrail_pl.replay.buffer_kernels import LEFT, NEWEST, SIZE, TERMINAL, Ring
@@ -19,6 +19,7 @@ MEAN, VARIANCE, BATCHES = range(3, 6)  # of the targets
 _SCALE_RATE = 2e-3
 _LEAST_UNIT = 0.02  # as a share of the largest reward, which bounds the errors
 _RECENT_STEPS = 1000
+_LOWEST = np.finfo(np.float32).min
 
 
 class Rule(NamedTuple):
@@ -49,10 +50,11 @@ class Learning(NamedTuple):
     actions: np.ndarray
     rewards: np.ndarray  # shaped, in network units
     discounts: np.ndarray  # zero at termination
+    unfinished_rows: np.ndarray  # scratch
     q_taken: np.ndarray
     q_gradient: np.ndarray
     # [batch, actions]
-    q_online: np.ndarray  # needed only for gaps
+    q_online: np.ndarray
     next_q_target: np.ndarray
     next_q_online: np.ndarray
     q_newest: np.ndarray  # [1, actions]
@@ -69,7 +71,7 @@ def new_learning(
         scale=scale,
         rng=rng,
         **arrays("guidance most_gap loss_sum", (1,), np.float64),
-        **arrays("slots next_slots actions", (batch_size,), np.int64),
+        **arrays("slots next_slots actions unfinished_rows", (batch_size,), np.int64),
         **arrays("rewards discounts", (batch_size,), np.float64),
         **arrays("q_taken q_gradient", (batch_size,), np.float32),
         **arrays("q_online next_q_target next_q_online", (batch_size, n_actions), np.float32),
@@ -77,18 +79,49 @@ def new_learning(
     )
 
 
-@kernel
-def draw_batch(ring: Ring, learning: Learning) -> None:
-    """Sample transitions of up to `n_step` steps, and shape their rewards.
+@subroutine
+def _sum_returns(ring: Ring, learning: Learning) -> None:
+    """Follow each sampled transition for up to `n_step` steps, to the slot in `next_slots`.
 
     A return that is cut stops before an action that is clearly not the best (Watkins, 1989).
+    All rows take a step together, with no branch that the processor would have to guess.
     """
+    frames, rule, unfinished = ring.frames, learning.rule, pointer(learning.unfinished_rows)
+    totals, discounts = pointer(learning.rewards), pointer(learning.discounts)
+    last, count = pointer(learning.next_slots), len(learning.slots)
+    most_gap = learning.most_gap[0] * learning.scale[UNIT] if rule.cuts_returns else np.inf
+    for row in range(count):
+        unfinished[row], last[row], totals[row], discounts[row] = row, learning.slots[row], 0.0, 1.0
+    for _ in range(rule.n_step):
+        kept = 0
+        for entry in range(count):
+            unfinished[kept] = row = unfinished[entry]
+            frame = frames[last[row]]
+            totals[row] += discounts[row] * (frame.curiosity if rule.is_curious else frame.reward)
+            discounts[row] *= rule.gamma
+            last[row], following = frame.successor, frames[frame.successor]
+            kept += (following.status == LEFT) & (following.gap <= most_gap)
+        count = kept
+
+
+@subroutine
+def _best_value(q: Any, first: int, n_actions: int, mask: Any, first_flag: int) -> np.float32:
+    """The value of `best_allowed`, which is quicker to find than the action."""
+    best = _LOWEST
+    for action in range(n_actions):
+        is_allowed = first_flag < 0 or mask[first_flag + action] != 0
+        best = max(best, q[first + action] + _LOWEST * np.float32(1 - is_allowed))
+    return best
+
+
+@kernel
+def draw_batch(ring: Ring, learning: Learning) -> None:
+    """Sample transitions of up to `n_step` steps, and shape their rewards."""
     frames, rng, slots, next_slots = ring.frames, learning.rng, learning.slots, learning.next_slots
     actions, rewards, discounts = learning.actions, learning.rewards, learning.discounts
     rule, size, newest = learning.rule, ring.cursor[SIZE], ring.cursor[NEWEST]
     unit, offset, unguided = learning.scale[UNIT], learning.scale[OFFSET], 1 - learning.guidance[0]
     inverse_unit, is_curious = 1 / unit if unit else 0.0, rule.is_curious
-    most_gap = learning.most_gap[0] * unit
     drawn, recent = 0, int(rule.recent_share * len(slots))
     while drawn < len(slots):
         if drawn < recent:
@@ -97,19 +130,10 @@ def draw_batch(ring: Ring, learning: Learning) -> None:
         else:
             slots[drawn] = random_below(rng, size)
         drawn += frames[slots[drawn]].status == LEFT
+    _sum_returns(ring, learning)
     for row in range(len(slots)):
-        last = slots[row]
-        first = frames[last]
-        total, discount = 0.0, 1.0
-        for step in range(rule.n_step):
-            frame = frames[last]
-            if step and rule.cuts_returns and frame.gap > most_gap:
-                break
-            total += discount * (frame.curiosity if is_curious else frame.reward)
-            discount *= rule.gamma
-            last = frame.successor
-            if frames[last].status != LEFT:
-                break
+        first, last = frames[slots[row]], next_slots[row]
+        total, discount = rewards[row], discounts[row]
         terminated = frames[last].status == TERMINAL
         if not is_curious:
             zeroed = terminated and not rule.keeps_terminal_potential
@@ -119,7 +143,7 @@ def draw_batch(ring: Ring, learning: Learning) -> None:
         discount *= unguided
         # The offset is a constant potential in the network's units.
         rewards[row] = shaped_reward(total * inverse_unit, discount, offset, offset, terminated)
-        actions[row], next_slots[row] = first.action, last
+        actions[row] = first.action
         discounts[row] = 0.0 if terminated else discount
 
 
@@ -129,27 +153,30 @@ def backpropagate_loss(ring: Ring, learning: Learning) -> None:
     rule, scale, size = learning.rule, learning.scale, len(learning.slots)
     q_target, next_slots = pointer(learning.next_q_target), pointer(learning.next_slots)
     rewards, discounts = pointer(learning.rewards), pointer(learning.discounts)
-    q_taken, q_gradient = pointer(learning.q_taken), pointer(learning.q_gradient)
+    q_gradient, next_q_online = pointer(learning.q_gradient), pointer(learning.next_q_online)
     q_online, slots = pointer(learning.q_online), pointer(learning.slots)
-    chooser = pointer(learning.next_q_online) if rule.double else q_target
     masks, is_masked, n_actions = pointer(ring.masks), len(ring.masks) > 0, ring.masks.shape[1]
     unit, frames, actions = scale[UNIT], ring.frames, pointer(learning.actions)
     loss, total, squares = 0.0, 0.0, 0.0
     for row in range(size):
         first = row * n_actions
         first_flag = next_slots[row] * n_actions if is_masked else -1
-        next_action = best_allowed(chooser, first, n_actions, masks, first_flag)
-        target = rewards[row] + discounts[row] * q_target[first + next_action]
+        if rule.double:
+            value = q_target[
+                first + best_allowed(next_q_online, first, n_actions, masks, first_flag)
+            ]
+        else:
+            value = _best_value(q_target, first, n_actions, masks, first_flag)
+        target, taken = rewards[row] + discounts[row] * value, q_online[first + actions[row]]
         total, squares = total + target, squares + target * target
         if rule.cuts_returns or rule.advantage_learning:
             first_flag = slots[row] * n_actions if is_masked else -1
-            best = best_allowed(q_online, first, n_actions, masks, first_flag)
-            gap = q_online[first + best] - q_online[first + actions[row]]
+            gap = _best_value(q_online, first, n_actions, masks, first_flag) - taken
             # Widening the gaps makes the policy robust to errors (Bellemare et al., 2016).
             target -= rule.advantage_learning * gap
             if rule.cuts_returns:
                 frames[slots[row]].gap = (1 - rule.advantage_learning) * gap * unit
-        error = q_taken[row] - target
+        error = taken - target
         if rule.huber:
             slope = min(max(error, -1.0), 1.0)
             loss += slope * (error - slope / 2)

@@ -1,4 +1,4 @@
-"""An MLP's last layer. In an update only the taken action's output matters."""
+"""An MLP's last layer. Only the taken action's output has a gradient."""
 
 from typing import Any
 
@@ -6,11 +6,10 @@ import numpy as np
 
 from vrail_pl._utils.jit import pointer, subroutine
 from vrail_pl.agents.backends.compiled.layout import GRADIENT, Mlp
-from vrail_pl.agents.backends.compiled.matrices import PLAIN, clear, multiply, transpose
+from vrail_pl.agents.backends.compiled.matrices import clear, row_dots, transpose
 from vrail_pl.agents.backends.compiled.simd import (
     LANES,
     gate,
-    lane_sum,
     load,
     multiply_add,
     splat,
@@ -20,49 +19,34 @@ from vrail_pl.agents.backends.compiled.simd import (
 
 @subroutine
 def all_values(mlp: Mlp, copy: int, out: np.ndarray) -> None:
-    """Q′ [n, actions] of the last forward pass."""
-    memory, head, base = pointer(mlp.memory), mlp.layers[len(mlp.layers) - 1], copy * mlp.size
-    (count, n_actions), outputs = out.shape, (head.activations, head.step)
-    hidden, weights = (head.source, head.source_step, 1), (base + head.weights, head.step)
-    shape = count, head.inputs, head.outputs
-    multiply(memory, outputs, hidden, weights, (base + head.bias, 0), shape, PLAIN, outputs)
-    q, dueling = pointer(out), mlp.dueling
-    for row in range(count):
-        first, shift = outputs[0] + row * outputs[1], np.float32(0)
-        if dueling:
-            for action in range(n_actions):
-                shift += memory[first + action]
-            shift = memory[first + n_actions] - shift / np.float32(n_actions)
-        for action in range(n_actions):
-            q[row * n_actions + action] = memory[first + action] + shift
-
-
-@subroutine
-def taken_values(mlp: Mlp, actions: np.ndarray, out: np.ndarray) -> None:
-    """Q′ [n] of `actions` in the last online pass. Leaves each action's weights in a row."""
-    memory, head = pointer(mlp.memory), mlp.layers[len(mlp.layers) - 1]
+    """Q′ [n, actions] of the last forward pass. Leaves each action's weights in a row."""
+    memory, head, (count, n_actions) = (
+        pointer(mlp.memory),
+        mlp.layers[len(mlp.layers) - 1],
+        out.shape,
+    )
     rows, step, width = mlp.head, mlp.head_step, head.inputs
-    transpose(memory, (rows, step), (head.weights, head.step), width + 1, head.outputs)
+    weights = copy * mlp.size + head.weights, head.step
+    transpose(memory, (rows, step), weights, width + 1, head.outputs)
     if mlp.dueling:
         # V + A − mean A is linear in the weights, so it can be applied to them.
-        n_actions = head.outputs - 1
         for column in range(rows, rows + step, LANES):
             total = _column_sum(memory, column, n_actions, step)
             shift = load(memory, column + n_actions * step) - total * splat(1 / n_actions)
             _shift_column(memory, column, n_actions, step, shift)
-    source, source_step, taken, q = head.source, head.source_step, pointer(actions), pointer(out)
-    for row in range(len(actions)):
-        weights, hidden, total = rows + taken[row] * step, source + row * source_step, splat(0)
-        for column in range(0, width, LANES):
-            total = multiply_add(
-                load(memory, weights + column), load(memory, hidden + column), total
-            )
-        q[row] = lane_sum(total) + memory[weights + width]
+    source, source_step, values, q = head.source, head.source_step, mlp.per_row[0], pointer(out)
+    for action in range(n_actions):
+        own = rows + action * step
+        for top in range(0, count, LANES):
+            products = row_dots(memory, (source + top * source_step, source_step), (own, 0), width)
+            store(memory, values + top, products + splat(memory[own + width]))
+        for row in range(count):
+            q[row * n_actions + action] = memory[values + row]
 
 
 @subroutine
 def backward(mlp: Mlp, actions: np.ndarray, q_gradient: np.ndarray) -> None:
-    """After `taken_values`: this layer's gradient, and the deltas of the one below."""
+    """After the online `all_values`: this layer's gradient, and the deltas of the one below."""
     memory, head = pointer(mlp.memory), mlp.layers[len(mlp.layers) - 1]
     rows, gradients, step, width = mlp.head, mlp.head_gradient, mlp.head_step, head.inputs
     source, source_step, deltas = (

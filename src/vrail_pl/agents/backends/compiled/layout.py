@@ -20,7 +20,7 @@ LAYER = np.dtype(
         ("source", np.int64),  # the activations that come in
         ("source_step", np.int64),
         ("sums", np.int64),  # before the ReLU, where they are normalised
-        ("gains", np.int64),  # for each row of those: 1 / deviation, and the mean
+        ("gains", np.int64),  # for each row of those: 1 / deviation
         ("used", np.int64),  # a row that is 1 for each output and 0 in the padding
         ("activations", np.int64),
         ("deltas", np.int64),  # the gradients of the activations
@@ -40,11 +40,18 @@ class Mlp(NamedTuple):
     head: int  # where the last layer's transposed weights are
     head_gradient: int  # and their gradient
     head_step: int  # between rows of those two
+    per_row: tuple[int, int]  # where there is room for a number for each state, twice
     normalised: bool  # the hidden layers are
     dueling: bool  # the last output is the state's value
     continuous: np.ndarray  # int64: the positions of the continuous features
     center: np.ndarray  # float32 [features]
     scale: np.ndarray
-    categorical: np.ndarray  # int64: the positions of the others
-    first_rows: np.ndarray  # int64, for each of them: its first row of weights
-    active_rows: np.ndarray  # int64 [batch, categorical]: the rows that the last inputs selected
+    has_categories: bool
+    # float32 [features], in whole vectors. A feature's label selects the row `first_rows + label`
+    # if it is above `skipped_labels`, which is infinite for a number.
+    first_rows: np.ndarray
+    skipped_labels: np.ndarray
+    background_rows: np.ndarray  # int64: the rows of the skipped labels, and then the bias's
+    replaced_rows: np.ndarray  # int64 [rows]: the background's row in place of each, or a blank one
+    selected: np.ndarray  # float32: the rows that the last inputs selected, end to end
+    selected_ends: np.ndarray  # int64 [batch + 1]

@@ -1,4 +1,4 @@
-"""A step's updates, or a state's values,, one call each."""
+"""A step's updates, or a state's values, one call each."""
 
 from typing import NamedTuple
 
@@ -96,10 +96,7 @@ def learn(learner: Learner, updates: int, target_rate: float, average_rate: floa
         _fill_next_q_target(learner)
         if rule.double:
             _q_values(mlp, ONLINE, ring.values, learning.next_slots, learning.next_q_online)
-        forward(mlp, ONLINE, ring.values, learning.slots)
-        if rule.cuts_returns or rule.advantage_learning:
-            head.all_values(mlp, ONLINE, learning.q_online)
-        head.taken_values(mlp, learning.actions, learning.q_taken)
+        _q_values(mlp, ONLINE, ring.values, learning.slots, learning.q_online)
         backpropagate_loss(ring, learning)
         head.backward(mlp, learning.actions, learning.q_gradient)
         backward(mlp, len(learning.slots))

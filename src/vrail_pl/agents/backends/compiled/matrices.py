@@ -126,15 +126,40 @@ def multiply(
 
 
 @intrinsic
+def row_dots(_: Any, memory: Any, left: Any, right: Any, columns: Any) -> Any:
+    """A vector of the dot products of `LANES` rows of `left` with those of `right`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        memory, *matrices, columns = args
+        sums: list[Any] = []
+        # A few rows at a time, or their addresses would not fit in registers.
+        for top in range(0, LANES, 4):
+            rows = [_row_starts(builder, matrix)[top : top + 4] for matrix in matrices]
+            totals = [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(4)]
+            with cgutils.for_range_slice(builder, _INT64(0), columns, _INT64(LANES)) as (column, _):
+                for total, *starts in zip(totals, *rows, strict=True):
+                    x, y = (simd.emit_load(builder, memory, builder.add(s, column)) for s in starts)
+                    product = simd.emit_call(builder, "fmuladd", x, y, builder.load(total))
+                    builder.store(product, total)
+            sums += map(builder.load, totals)
+        return simd.emit_lane_sums(builder, sums)
+
+    return simd.VECTOR_TYPE(memory, _MATRIX, _MATRIX, types.int64), emit
+
+
+def _row_starts(builder: Any, matrix: Any) -> list[Any]:
+    first, step = cgutils.unpack_tuple(builder, matrix)
+    return [builder.add(first, builder.mul(step, _INT64(row))) for row in range(LANES)]
+
+
+@intrinsic
 def _transpose_square(_: Any, memory: Any, out: Any, source: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def rows_of(matrix: Any) -> list[Any]:
-            first, step = cgutils.unpack_tuple(builder, matrix)
-            return [builder.add(first, builder.mul(step, _INT64(row))) for row in range(LANES)]
-
         half = LANES // 2
         zipped = [lane // 2 + lane % 2 * LANES for lane in range(LANES)]
-        rows = [simd.emit_load(builder, args[0], offset) for offset in rows_of(args[2])]
+        rows = [
+            simd.emit_load(builder, args[0], offset) for offset in _row_starts(builder, args[2])
+        ]
         # Zipping the top half with the bottom half, log2(LANES) times over, transposes a square.
         for _ in range(LANES.bit_length() - 1):
             rows = [
@@ -142,7 +167,7 @@ def _transpose_square(_: Any, memory: Any, out: Any, source: Any) -> Any:
                 for row in range(half)
                 for part in (0, half)
             ]
-        for offset, row in zip(rows_of(args[1]), rows, strict=True):
+        for offset, row in zip(_row_starts(builder, args[1]), rows, strict=True):
             simd.emit_store(builder, args[0], offset, row)
         return context.get_dummy_value()
 

@@ -1,6 +1,7 @@
 """Laying a torch MLP out in the memory that the kernels work on."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,9 +13,9 @@ from vrail_pl.agents.backends.compiled.normalisation import EPS
 from vrail_pl.agents.backends.compiled.simd import LANES
 from vrail_pl.agents.inputs import Inputs
 from vrail_pl.agents.networks import Dueling
-from vrail_pl.features.feature import column_offsets
 
 _CACHE_LINE = 16  # float32s
+_FEWEST_WITH_BACKGROUND = 16  # categorical features
 
 
 def is_packable(network: nn.Module) -> bool:
@@ -44,10 +45,9 @@ class PackedMlp:
 
     def __init__(self, network: nn.Sequential, inputs: Inputs, batch_size: int) -> None:
         linears = [module for module in network if isinstance(module, nn.Linear)]
-        continuous, categorical = np.flatnonzero(inputs.counts == 0), np.flatnonzero(inputs.counts)
-        offsets = column_offsets(inputs.features)
+        continuous = np.flatnonzero(inputs.counts == 0)
         # Continuous inputs come first, so that they make one matrix.
-        is_one_hot = np.repeat(inputs.counts > 0, np.diff(offsets))
+        is_one_hot = np.repeat(inputs.counts > 0, np.maximum(inputs.counts, 1))
         self._input_order = np.argsort(is_one_hot, kind="stable")
 
         normalised = isinstance(network[1], nn.LayerNorm)
@@ -62,7 +62,9 @@ class PackedMlp:
         # The last layer is transposed in whole squares, which must stay inside its own copy.
         head_step = _round_up(linears[-1].in_features + 1, LANES)
         self._reserve((head_step - linears[-1].in_features - 1) * layers[-1]["step"])
-        size = self._used
+        blank_row = -(-self._used // layers[0]["step"])  # It stays zero in every copy.
+        self._reserve((blank_row + 1) * layers[0]["step"] - self._used)
+        size, batch_size = self._used, _round_up(batch_size, LANES)
         self._reserve(SECOND_MOMENT * size)
         source = self._reserve(batch_size * len(continuous)), len(continuous)
         for layer in layers:
@@ -70,13 +72,14 @@ class PackedMlp:
             layer["activations"] = self._reserve(batch_size * layer["step"])
             has_sums = self._reserve(batch_size * layer["step"]) if normalised else None
             layer["sums"] = has_sums or layer["activations"]
-            layer["gains"], layer["used"] = map(self._reserve, (2 * batch_size, layer["step"]))
+            layer["gains"], layer["used"] = map(self._reserve, (batch_size, layer["step"]))
             layer["deltas"] = self._reserve(batch_size * layer["step"])
             source = layer["activations"], layer["step"]
         steps = layers["step"]
         zeros, one = self._reserve(steps.max()), self._reserve(1)
         transposed = self._reserve(max(steps[:-1] * steps[1:]))
         head, head_gradient = (self._reserve(steps[-1] * head_step) for _ in range(2))
+        per_row = self._reserve(batch_size), self._reserve(batch_size)
         memory = torch.zeros(self._used, dtype=torch.float32).numpy()  # torch aligns to cache lines
         memory[one] = 1
         for layer in layers:
@@ -92,14 +95,13 @@ class PackedMlp:
             head=head,
             head_gradient=head_gradient,
             head_step=head_step,
+            per_row=per_row,
             normalised=normalised,
             dueling=isinstance(network[-1], Dueling),
             continuous=continuous,
             center=inputs.scaling.center,
             scale=inputs.scaling.scale,
-            categorical=categorical,
-            first_rows=np.argsort(self._input_order)[offsets[categorical]],
-            active_rows=np.zeros((batch_size, len(categorical)), np.int64),
+            **_category_tables(inputs.counts, batch_size, int(blank_row)),
         )
         self.handle = handle(self.mlp)
         self._views = [list(self._views_of(copy)) for copy in range(SECOND_MOMENT + 1)]
@@ -127,6 +129,27 @@ class PackedMlp:
             rows = block.reshape(-1, layer["step"])[:, : layer["outputs"]]
             yield rows[:-1].T
             yield rows[-1]
+
+
+def _category_tables(counts: np.ndarray, batch_size: int, blank_row: int) -> dict[str, Any]:
+    """The fields of `Mlp` that say which rows of weights the categories select."""
+    categorical = np.flatnonzero(counts)
+    bounds = len(counts) - len(categorical) + np.cumsum([0, *counts[categorical]])
+    has_background = len(categorical) >= _FEWEST_WITH_BACKGROUND
+    first_rows, skipped = np.full((2, _round_up(len(counts), LANES)), np.inf, np.float32)
+    first_rows[categorical], skipped[categorical] = bounds[:-1], 0 if has_background else -1
+    replaced = np.full(bounds[-1], blank_row, np.int64)
+    if has_background:
+        replaced[bounds[0] :] = np.repeat(bounds[:-1], counts[categorical])
+    return {
+        "has_categories": len(categorical) > 0,
+        "first_rows": first_rows,
+        "skipped_labels": skipped,
+        "background_rows": bounds[0 if has_background else -1 :].astype(np.int64),
+        "replaced_rows": replaced,
+        "selected": np.zeros(batch_size * len(categorical) + LANES, np.float32),
+        "selected_ends": np.zeros(batch_size + 1, np.int64),
+    }
 
 
 def _round_up(number: int, multiple: int) -> int:

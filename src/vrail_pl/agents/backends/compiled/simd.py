@@ -4,6 +4,7 @@ Numba's own vectoriser cannot keep a block of a matrix product in registers, and
 as much as these small products do. LLVM lowers the same code for any processor.
 """
 
+import math
 import operator
 from typing import Any
 
@@ -25,7 +26,7 @@ class _VectorType(types.Type):
     pass
 
 
-_vector = _VectorType("float32_vector")
+VECTOR_TYPE = _VectorType("float32_vector")
 
 
 @register_model(_VectorType)
@@ -61,7 +62,7 @@ def emit_call(builder: Any, name: str, *vectors: Any) -> Any:
 
 @intrinsic
 def load(_: Any, memory: Any, offset: Any) -> Any:
-    return _vector(memory, types.int64), lambda _, builder, __, args: emit_load(builder, *args)
+    return VECTOR_TYPE(memory, types.int64), lambda _, builder, __, args: emit_load(builder, *args)
 
 
 @intrinsic
@@ -75,17 +76,17 @@ def store(_: Any, memory: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, number: Any) -> Any:
-    return _vector(types.float32), lambda _, builder, __, args: emit_splat(builder, *args)
+    return VECTOR_TYPE(types.float32), lambda _, builder, __, args: emit_splat(builder, *args)
 
 
 @intrinsic
 def sqrt(_: Any, vector: Any) -> Any:
-    return _vector(vector), lambda _, builder, __, args: emit_call(builder, "sqrt", *args)
+    return VECTOR_TYPE(vector), lambda _, builder, __, args: emit_call(builder, "sqrt", *args)
 
 
 @intrinsic
 def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
-    return _vector(first, second, addend), lambda _, b, __, args: emit_call(b, "fmuladd", *args)
+    return VECTOR_TYPE(first, second, addend), lambda _, b, __, args: emit_call(b, "fmuladd", *args)
 
 
 @intrinsic
@@ -100,6 +101,47 @@ def lane_sum(_: Any, vector: Any) -> Any:
     return types.float32(vector), emit
 
 
+def emit_lane_sums(builder: Any, vectors: list[Any]) -> Any:
+    """From `LANES` vectors, the one that holds the sum of each."""
+    even = list(range(0, 2 * LANES, 2))
+    while len(vectors) > 1:
+        vectors = [
+            builder.fadd(*(emit_shuffle(builder, *pair, [x + odd for x in even]) for odd in (0, 1)))
+            for pair in zip(vectors[::2], vectors[1::2], strict=True)
+        ]
+    return vectors[0]
+
+
+@intrinsic
+def append_above(
+    _: Any, out: Any, end: Any, source: Any, first: Any, bounds: Any, offsets: Any
+) -> Any:
+    """Put the lanes from `source[first]` that are above `bounds`, plus `offsets`, at `out[end]`.
+
+    Returns the new end. A whole vector is written, but lanes with an infinite bound are not read.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        out, end, source, first, bounds, offsets = args
+
+        def call(name: str, *operands: Any) -> Any:
+            kind = ir.FunctionType(VECTOR, [operand.type for operand in operands])
+            function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+            return builder.call(function, operands)
+
+        address = builder.bitcast(builder.gep(source, [first]), VECTOR.as_pointer())
+        is_read = builder.fcmp_ordered("<", bounds, VECTOR([math.inf] * LANES))
+        lanes = call(f"masked.load.v{LANES}f32.p0", address, _INT32(4), is_read, VECTOR(None))
+        is_kept = builder.fcmp_ordered(">", lanes, bounds)
+        moved, unused = builder.fadd(lanes, offsets), VECTOR(ir.Undefined)
+        kept = call(f"experimental.vector.compress.v{LANES}f32", moved, is_kept, unused)
+        emit_store(builder, out, end, kept)
+        count = builder.ctpop(builder.bitcast(is_kept, ir.IntType(LANES)))
+        return builder.add(end, builder.zext(count, end.type))
+
+    return types.int64(out, types.int64, source, types.int64, bounds, offsets), emit
+
+
 def emit_gate(builder: Any, vector: Any, activations: Any) -> Any:
     is_active = builder.fcmp_ordered(">", activations, VECTOR(None))
     return builder.select(is_active, vector, VECTOR(None))
@@ -108,7 +150,7 @@ def emit_gate(builder: Any, vector: Any, activations: Any) -> Any:
 @intrinsic
 def gate(_: Any, vector: Any, activations: Any) -> Any:
     """A gradient as it passes back through the ReLU that gave `activations`."""
-    return _vector(vector, activations), lambda _, builder, __, args: emit_gate(builder, *args)
+    return VECTOR_TYPE(vector, activations), lambda _, builder, __, args: emit_gate(builder, *args)
 
 
 @intrinsic
@@ -119,17 +161,17 @@ def zero_below(_: Any, vector: Any, smallest: Any) -> Any:
         is_small = builder.fcmp_ordered("<", emit_call(builder, "fabs", args[0]), args[1])
         return builder.select(is_small, VECTOR(None), args[0])
 
-    return _vector(vector, smallest), emit
+    return VECTOR_TYPE(vector, smallest), emit
 
 
 def _define_operator(python_operator: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
-        return _vector(left, right), lambda _, b, __, args: getattr(b, instruction)(*args)
+        return VECTOR_TYPE(left, right), lambda _, b, __, args: getattr(b, instruction)(*args)
 
     @overload(python_operator, strict=False, inline="always")
     def choose(left: Any, right: Any) -> Any:
-        return (lambda left, right: apply(left, right)) if left == right == _vector else None
+        return (lambda left, right: apply(left, right)) if left == right == VECTOR_TYPE else None
 
 
 _define_operator(operator.add, "fadd")
