@@ -29,6 +29,11 @@ def test_a_refit_keeps_the_values_of_states_beyond_its_sample():
     states = data.sample_states()
     potential = Potential(data.task.features, 3.0, np.array([1, -1, 5, 1.0]))
     bound, before = potential.over(data.task.features), agent.q_values(states)
+    network = agent.policy_network
+    with torch.no_grad():
+        hidden = network[:-2](*agent.values.inputs(states, network)).double().numpy()
+    design, change = np.column_stack([hidden, np.ones(len(hidden))]), bound(states.values)
+    least = (change - design @ np.linalg.lstsq(design, change)[0]).std()
     agent.set_potential(bound, states)
     assert len(before) > 1500
-    assert (agent.q_values(states) - before).std() < 0.15 * bound(states.values).std()
+    assert (agent.q_values(states) - before).std() < 1.4 * least < 0.5 * change.std()

@@ -10,9 +10,7 @@ def distinct_slots(values: np.ndarray, slots: np.ndarray) -> np.ndarray:
 
     Rows are compared by a 64-bit hash of their bits.
     """
-    factors = (
-        2 * np.random.default_rng(0).integers(1 << 63, size=values.shape[1], dtype=np.uint64) + 1
-    )
+    factors = np.random.default_rng(0).integers(1 << 64, size=values.shape[1:], dtype=np.uint64) | 1
     return _first_of_each_hash(values.view(np.uint32), slots, factors)
 
 
