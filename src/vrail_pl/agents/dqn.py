@@ -80,7 +80,7 @@ class DQNAgent(AgentModule, KernelState):
         terminal_potential: `zero`, or `kept` as in the authors' code, which can change the policy.
     """
 
-    can_pause_anywhere = True
+    can_pause_anywhere = can_take_turns = True
 
     def __init__(
         self,
@@ -165,6 +165,7 @@ class DQNAgent(AgentModule, KernelState):
     def play(self, collector: Collector) -> dict[str, float]:
         """Act and learn for one rollout. Reports `updates` and their mean `loss`, if any."""
         buffer, rollouts = collector.buffer, self._rollouts
+        collector.prepare_for(self)
         buffer.set_potential(self.potential)
         backends = [function.backend(buffer, self.rng) for function in self.q_functions]
         if rollouts is None or rollouts.backends != backends:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from vrail_pl.envs.playing import Player
 from vrail_pl.features.reading import Reader
 from vrail_pl.features.task import States
 from vrail_pl.shaping.potential import PotentialFunction
+
+if TYPE_CHECKING:
+    from vrail_pl.envs.copies import Copies
 
 # Reported returns come from other episodes than the ones that chose the policy.
 FIRST_HELD_OUT_EPISODE = 1 << 32
@@ -38,6 +41,19 @@ class Played(NamedTuple):
     total_reward: float
     length: int
     cut_off: bool  # by us and not by the environment, so its return is incomplete
+
+
+class Recording(NamedTuple):
+    """An episode that a copy played before it was known to be wanted, and to what length."""
+
+    returns: list[float]  # after its reset, and after each step
+    cut_off: bool
+    is_stopped: bool
+
+    def within(self, limit: int) -> Played:
+        length = min(limit, len(self.returns) - 1)
+        is_cut = self.cut_off or self.is_stopped or length < len(self.returns) - 1
+        return Played(self.returns[length], length, is_cut)
 
 
 class Returns(NamedTuple):
@@ -73,6 +89,8 @@ class Evaluator:
     Attributes:
         should_stop: Asked before every step. Once it is true, the episodes so far are returned.
         steps_taken: All the steps that this evaluator has played.
+        copies: If set, `episodes` plays on these, several at once. The results are those of
+            playing one after another: what that would not have reached is dropped, and not counted.
     """
 
     def __init__(self, agent: Agent, player: Player, seed: int = 0) -> None:
@@ -80,6 +98,7 @@ class Evaluator:
         self.env, self.reader = player.env, player.reader
         self.should_stop: Callable[[], object] = lambda: False
         self.steps_taken = 0
+        self.copies: Copies | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -112,6 +131,7 @@ class Evaluator:
         total_limit: int | None = None,
         episode_limit: int | None = None,
         policy: Policy | None = None,
+        ahead: dict[int, Recording] | None = None,
     ) -> list[Played]:
         """Play at least one episode, and leave the wrappers' statistics as they were.
 
@@ -122,25 +142,75 @@ class Evaluator:
             total_limit: The most steps. Only an episode longer than the earlier ones is cut by it.
             episode_limit: The most steps in one episode.
             policy: What to play in place of the greedy policy.
+            ahead: From a caller that will ask for the same policy's next episodes, with no longer
+                a limit. Copies that would be idle play those into it.
         """
         player, policy = self.player, policy or greedy_policy(self.agent, self.reader)
         played: list[Played] = []
         left, taken, longest = total_limit or sys.maxsize, 0, 1
         seed = episode_seed(self.seed, first_episode, evaluation=True)
+        recordings = {} if ahead is None else ahead
         with borrowed_global_generators(seed), player.frozen():
             while len(played) < count and taken < (steps or sys.maxsize) and longest <= left:
-                limit = min(left, episode_limit or left)
-                for _ in self.steps(first_episode + len(played), policy, limit):
-                    pass
-                length, is_stopped = player.episode_length, player.running
+                number, limit = first_episode + len(played), min(left, episode_limit or left)
+                if self.copies is None:
+                    episode, is_stopped = self._play_here(number, policy, limit)
+                else:
+                    if number not in recordings:
+                        spare = 0 if ahead is None else self.copies.count - 1
+                        numbers = range(number, first_episode + count + spare)
+                        budget = min(left, steps - taken if steps else left)
+                        recordings |= self._record(self.copies, numbers, policy, limit, budget)
+                    recording = recordings.pop(number)
+                    episode, is_stopped = recording.within(limit), recording.is_stopped
+                    self.steps_taken += episode.length
                 if not (is_stopped and played):
-                    played.append(
-                        Played(player.episode_return, length, player.cut_off or is_stopped)
-                    )
+                    played.append(episode)
                 if is_stopped:
                     break
+                length = episode.length
                 left, taken, longest = left - length, taken + length, max(longest, length)
         return played
+
+    def _play_here(self, episode: int, policy: Policy, limit: int) -> tuple[Played, bool]:
+        """The episode, and whether it was stopped."""
+        for _ in self.steps(episode, policy, limit):
+            pass
+        player = self.player
+        is_cut = player.cut_off or player.running
+        return Played(player.episode_return, player.episode_length, is_cut), player.running
+
+    def _record(
+        self, copies: "Copies", episodes: range, policy: Policy, limit: int, steps: int
+    ) -> dict[int, Recording]:
+        """Play the first of `episodes`, and those that a free copy can start within `steps`."""
+        state, waiting, before = self.player.state_dict(), iter(episodes), self.steps_taken
+        playing: dict[int, tuple[int, list[float]]] = {}
+        recordings: dict[int, Recording] = {}
+
+        def begin(copy: int) -> None:
+            if self.steps_taken - before < steps and (number := next(waiting, None)) is not None:
+                seed = episode_seed(self.seed, number, evaluation=True)
+                copies.reset(copy, seed, state, limit, frozen=True)
+                playing[copy] = number, []
+
+        for copy in range(copies.count):
+            begin(copy)
+        while playing:
+            is_stopping = self.should_stop()
+            for copy, (number, returns) in list(playing.items()):
+                outcome = copies.receive(copy, self.reader)
+                returns.append(outcome.episode_return)
+                if outcome.running and not is_stopping:
+                    copies.step(copy, policy())
+                    self.steps_taken += 1  # For now, so that the progress display moves.
+                    continue
+                recordings[number] = Recording(returns, outcome.cut_off, outcome.running)
+                del playing[copy]
+                if not is_stopping:
+                    begin(copy)
+        self.steps_taken = before
+        return recordings
 
     def random_policy(self) -> Policy:
         """Any allowed action, with equal chances."""

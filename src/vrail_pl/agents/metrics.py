@@ -74,7 +74,7 @@ def rollout_rows(
         }
         for index in range((len(episodes) - 1) % stride, len(episodes), stride)
     ]
-    if closing and (not rows or collector.episode_steps):
+    if closing and (not rows or rows[-1]["env_steps"] < collector.progress.steps):
         rows.append(axes(collector) | {"cycle": cycle})
     if closing:
         rows[-1] |= closing

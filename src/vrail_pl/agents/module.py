@@ -44,6 +44,11 @@ class PlayingModule(LightningModule):
         if self.trainer.world_size > 1:
             raise InputError("An agent learns on one device. Use devices=1 and num_nodes=1.")
 
+    def on_fit_start(self) -> None:
+        # Before the first checkpoint, so that a start that fails leaves nothing behind.
+        if collector := getattr(self.trainer.datamodule, "collector", None):  # type: ignore[attr-defined]
+            collector.prepare_for(self.playing_agent())
+
     def train_dataloader(self) -> Any:
         raise InputError(_NEEDS_DATA.format("fit"))
 
@@ -61,7 +66,7 @@ class PlayingModule(LightningModule):
             self._log_results(batch, self._play(batch, "eval", 0))
             return
         # Training's unfinished episode would have to be played again, so the last value stands.
-        is_costly = collector.episode_steps and "greedy_return" in trainer.callback_metrics
+        is_costly = collector.holds_player and "greedy_return" in trainer.callback_metrics
         if not (trainer.sanity_checking or is_costly):
             metrics.log_rows(trainer, [metrics.axes(collector) | self._play(batch, "eval", 0)])
 
@@ -80,6 +85,8 @@ class PlayingModule(LightningModule):
         collector = batch.collector
         collector.give_up_place()
         evaluator = Evaluator(self.playing_agent(), collector.player, collector.seed)
+        if self.trainer.state.fn != "fit":
+            evaluator.copies = collector.lend_copies()
         returns = evaluator.play(batch.episodes, batch.steps, first_episode)
         return {f"{group}/greedy_return": returns.mean, f"{group}/cut_off": returns.cut_off}
 

@@ -13,6 +13,7 @@ from vrail_pl.agents.random_kernels import happens
 from vrail_pl.agents.td_kernels import LARGEST_REWARD, UNIT
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.collector import Collector
+from vrail_pl.replay.turns import TurnCollector
 
 if TYPE_CHECKING:
     from vrail_pl.agents.dqn import DQNAgent
@@ -60,6 +61,7 @@ class Rollouts:
         loss = self.backends[0].parts.learning.loss_sum
         self.updates = loss[0] = 0
         while collector.begin_episode():
+            finished = len(collector.episodes)
             while collector.running:
                 self._play_piece(collector)
                 if not math.isfinite(loss[0]):
@@ -67,7 +69,9 @@ class Rollouts:
                         f"The loss became {loss[0]} in episode {counters.episodes + 1}. "
                         "Try a lower agent.learning_rate, or agent.max_grad_norm."
                     )
-            if not collector.episode_steps:
+            if isinstance(collector, TurnCollector):
+                self._change_stretch(collector)
+            if len(collector.episodes) > finished:
                 counters.episodes += 1
                 self.agent.exploration.stretch_end = 0
                 if every and counters.episodes % every == 0:
@@ -77,17 +81,24 @@ class Rollouts:
         counts_kernels.recount(self.buffer.handle, self._tables)
         self.agent.counters.recounted_at = self.agent.counters.steps
 
+    def _change_stretch(self, collector: TurnCollector) -> None:
+        """Each copy keeps to its own way of acting."""
+        exploration = self.agent.exploration
+        stretch = collector.swap_note((exploration.is_curious, exploration.stretch_end))
+        exploration.is_curious, exploration.stretch_end = stretch or (False, 0)
+
     def _play_piece(self, collector: Collector) -> None:
         """Up to the next step at which a schedule or the way of acting may change."""
         agent, settings = self.agent, self.settings
         exploration, first = agent.exploration, agent.counters.steps
         scheduled = first - first % _SCHEDULE_STEPS
         end = scheduled + _SCHEDULE_STEPS
-        if first == scheduled:
+        # A copy's reset takes a turn but no step, and must not bring a second review.
+        if first == scheduled and collector.has_new_transition:
             self._review(first)
         if settings.curiosity:
             if first >= exploration.stretch_end:
-                exploration.stretch_end = first + STRETCH_STEPS
+                exploration.stretch_end = first + STRETCH_STEPS * self.buffer.copies
                 exploration.is_curious = self._happens(settings.curiosity * exploration.interest)
             end = min(end, exploration.stretch_end)
         epsilon = schedules.epsilon(settings, agent.counters.episodes, scheduled)
@@ -110,7 +121,8 @@ class Rollouts:
         rescales = settings.adaptive or steps < warmup
         observes = agent.scaling.has_numbers and (rescales or counts)
         largest, has_unit = float(scale[LARGEST_REWARD]), bool(scale[UNIT])
-        random_action, step = self._random_action, collector.step
+        random_action = self._random_action
+        step: Callable[[int], float | None] = collector.step
         while steps < end and collector.running:
             action = random_action(epsilon)
             if action < 0:
@@ -118,7 +130,8 @@ class Rollouts:
                 if curiosity:
                     curious.evaluate()
                 action = self._best_action(curiosity, novelty)
-            reward = step(action)
+            if (reward := step(action)) is None:
+                break
             steps += 1
             if observes:
                 self._observe(rescales)

@@ -14,7 +14,7 @@ def report(error: BaseException) -> int:
     if isinstance(error, KeyboardInterrupt):
         _print("Interrupted.", *notes)
         return error.exit_status if isinstance(error, Interrupted) else 130
-    if isinstance(error, InputError | TrainingError):
+    if isinstance(error, InputError | TrainingError | ChildProcessError):
         _print(f"error: {error}", *notes)
     elif frames := users_frames(error):
         # The dozens of frames between the command and the user's code would only hide the fault.

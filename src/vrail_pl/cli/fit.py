@@ -8,6 +8,8 @@ from argparse import ArgumentParser, Namespace
 from vrail_pl._utils.importing import quick_imports
 from vrail_pl.cli._overrides import parse_value
 
+_NUMBERS = "seed", "cycles", "steps", "envs"
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "Any other setting is a dotted override, such as --agent.n_step 3."
@@ -24,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--seed", metavar="N", help="the seed of everything random")
     add("--cycles", metavar="N", help="stop after this many cycles")
     add("--steps", metavar="N", help="stop after this many environment steps")
+    add("--envs", metavar="N", help="step this many copies of a slow environment at once")
     add("--out", metavar="DIR", help="the run folder (default: a new one under runs/)")
     add("--potential", metavar="FILE", help="train under this frozen potential.json")
     add("--init", metavar="RUN", help="start from this run's agent and settings")
@@ -44,7 +47,7 @@ def run(arguments: Namespace) -> None:
     settings = {
         **arguments.overrides,
         **{name: flags[name] for name in ("env", "potential", "init") if name in flags},
-        **{x: parse_value(flags[x], f"--{x}") for x in ("seed", "cycles", "steps") if x in flags},
+        **{x: parse_value(flags[x], f"--{x}") for x in _NUMBERS if x in flags},
     }
     if flags.get("potential") == "None":  # How a W&B sweep writes null.
         settings["potential"] = {"file": None}

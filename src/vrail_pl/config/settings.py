@@ -12,6 +12,7 @@ from vrail_pl.config.schema import Schema
 from vrail_pl.config.wandb import WandbSettings
 
 DEFAULT_STEPS = 200_000
+MAX_ENVS = 64
 _NEVER = 2**31 - 1
 
 
@@ -74,6 +75,7 @@ class Config(Schema):
     cycles: Count | None = None
     steps: Annotated[Whole, Field(ge=1)] | None = None
     init: str | None = None
+    envs: Annotated[Count, Field(le=MAX_ENVS)] = 1
     threads: Annotated[Count, Field(le=1024)] = 1
     checkpoint_seconds: Annotated[Number, Field(ge=0)] = 2.0
     plots: Whole = 4

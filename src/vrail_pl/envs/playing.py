@@ -65,6 +65,7 @@ class Player:
         **env_kwargs: Any,
     ) -> None:
         self.settings, features = settings, features or FeatureSettings()
+        self.feature_settings = features
         self.function = references.resolve(features.function)
         self.running = self.terminated = self.truncated = self.cut_off = False
         self.own_reward = self.episode_return = 0.0

@@ -109,9 +109,17 @@ class ReplayBuffer:
         """The feature values [n, features] of `slots`, without their images and masks."""
         return self.ring.values[slots]
 
-    def latest_values(self, most: int) -> np.ndarray:
-        """The feature values of the last `most` observations, oldest first."""
-        return self.values(self._latest_slots(most))
+    def latest_values(self, most: int, turns_ago: int = 0) -> np.ndarray:
+        """The last `most` observations' values, oldest first, of the copy that appended then."""
+        slots = self._latest_slots(most * self.copies)[::-1]
+        return self.values(slots[turns_ago :: self.copies][::-1])
+
+    def recall_newest(self) -> None:
+        """Put the newest observation back into the reader."""
+        for array, stored in zip(self.reader.arrays, (self.ring.values, *self.images), strict=True):
+            array[...] = stored[self.newest]
+        if len(self.ring.masks):
+            self.reader.mask[...] = self.ring.masks[self.newest]
 
     def rewards(self) -> np.ndarray:
         """Of every transition, in the order that each copy gave them."""

@@ -5,7 +5,7 @@ import sys
 import warnings
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from vrail_pl.envs.playing import Player
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.buffer_kernels import OPEN, TERMINAL
 
+if TYPE_CHECKING:
+    from vrail_pl.envs.copies import Copies
+
 # An agent that cannot pause at any step may learn from whole episodes, so it keeps longer ones.
 _SPLIT_STEPS, _SPLIT_STEPS_OF_OTHER_AGENTS = 1000, 10_000
 _STEPS_CHECKED_ON_RESUMING = 100
@@ -23,6 +26,16 @@ _STEPS_CHECKED_ON_RESUMING = 100
 
 class InexactResumeWarning(UserWarning):
     """The environment did not repeat an episode, so a resumed run takes another course."""
+
+
+def warn_of_inexact_resume() -> None:
+    warnings.warn(
+        "The environment did not repeat the last episode from its seed and actions, so this run "
+        "cannot be resumed exactly. It goes on from the checkpoint, with a new episode, and takes "
+        "another course than an uninterrupted run.",
+        InexactResumeWarning,
+        stacklevel=1,
+    )
 
 
 class Episode(NamedTuple):
@@ -110,6 +123,21 @@ class Collector:
         return len(self.progress.actions)
 
     @property
+    def holds_player(self) -> bool:
+        """Whether training has an unfinished episode in `player`."""
+        return self.episode_steps > 0
+
+    @property
+    def has_new_transition(self) -> bool:
+        """Whether the last `step` stored one. With one copy it always does."""
+        return True
+
+    @property
+    def retraced_steps(self) -> int:
+        """How far the latest episode has been played again, while `is_retracing`."""
+        return self.player.episode_length
+
+    @property
     def between_rollouts(self) -> bool:
         return self.progress.steps == self.progress.rollout_first_step
 
@@ -117,14 +145,31 @@ class Collector:
     def out_of_steps(self) -> bool:
         return self.progress.steps >= self.max_steps
 
+    def prepare_for(self, agent: Any) -> None:
+        """Get ready for `agent` to play, or refuse it."""
+
     def pause_at(self, step: int, deadline: float) -> None:
         """Pause at `step` or once `time.monotonic()` passes `deadline`, if the agent can."""
         if self.can_pause_anywhere:
             self._pause_step, self._deadline = step, deadline
 
     def give_up_place(self) -> None:
-        """Let others use the environment. An unfinished episode is played again to get back."""
-        self.is_displaced |= self.episode_steps > 0
+        """Let others use `player`. An unfinished episode is played again to get back."""
+        self.is_displaced |= self.holds_player
+
+    def lend_copies(self) -> "Copies | None":
+        """The copies in worker processes, if there are any, for others to use in the same way."""
+        return None
+
+    def close(self) -> None:
+        """Stop the worker processes, if there are any. They start again when they are needed."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """What it takes to resume, beside `progress` and `episodes`."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore `state_dict()`."""
 
     def interrupt(self) -> None:
         """Pause as soon as the agent can, and for good. A signal handler may call this."""
@@ -155,10 +200,7 @@ class Collector:
         ):
             self.is_paused = True
             return False
-        if not progress.actions:
-            self._note_generators()
-            self.player.reset(episode_seed(self.seed, len(self.episodes)))
-            self.buffer.append(-1, 0.0, OPEN)
+        self._enter_episode()
         self._last_step = min(self.max_steps, self._pause_step, self._split_step())
         self.epsilon, self.running = epsilon, True
         return True
@@ -179,6 +221,12 @@ class Collector:
             self.running = False
         return reward
 
+    def _enter_episode(self) -> None:
+        if not self.progress.actions:
+            self._note_generators()
+            self.player.reset(episode_seed(self.seed, len(self.episodes)))
+            self.buffer.append(-1, 0.0, OPEN)
+
     def _record_episode(self) -> None:
         player, progress = self.player, self.progress
         facts = player.episode_return, player.episode_length, self.epsilon, player.cut_off
@@ -188,20 +236,27 @@ class Collector:
 
     def _rollout_is_over(self) -> bool:
         progress, settings = self.progress, self.settings
-        if progress.actions:
+        if self._steps_since_episode_end:
             return progress.steps >= self._split_step()
         episodes = len(self.episodes) - progress.rollout_first_episode
         steps = progress.steps - progress.rollout_first_step
-        # The end of a split episode is a rare chance to evaluate, so it ends the rollout too.
-        was_split = episodes == 1 and self.episodes[-1].length > steps
-        return was_split or (
-            episodes >= settings.rollout_episodes and steps >= settings.rollout_steps
-        )
+        is_long_enough = episodes >= settings.rollout_episodes and steps >= settings.rollout_steps
+        return is_long_enough or self._ended_split_episode()
+
+    def _ended_split_episode(self) -> bool:
+        """That is a rare chance to evaluate, so it ends the rollout too."""
+        progress = self.progress
+        is_first = len(self.episodes) == progress.rollout_first_episode + 1
+        return is_first and self.episodes[-1].length > progress.steps - progress.rollout_first_step
+
+    @property
+    def _steps_since_episode_end(self) -> int:
+        return len(self.progress.actions)
 
     def _split_step(self) -> int:
         """The step at which the rollout ends if the current episode has not."""
         settings, first_step = self.settings, self.progress.rollout_first_step
-        episode_first_step = self.progress.steps - self.episode_steps
+        episode_first_step = self.progress.steps - self._steps_since_episode_end
         usual = _SPLIT_STEPS if self.can_pause_anywhere else _SPLIT_STEPS_OF_OTHER_AGENTS
         return max(
             first_step + settings.rollout_steps,
@@ -233,13 +288,7 @@ class Collector:
             return
         self.is_displaced = False
         if not repeats:
-            warnings.warn(
-                "The environment did not repeat the last episode from its seed and actions, so "
-                "this run cannot be resumed exactly. It goes on from the checkpoint, with a new "
-                "episode, and takes another course than an uninterrupted run.",
-                InexactResumeWarning,
-                stacklevel=1,
-            )
+            warn_of_inexact_resume()
             progress.actions = []
 
     def _repeats(self) -> bool:

@@ -10,11 +10,13 @@ from vrail_pl._utils.errors import InputError
 from vrail_pl._utils.generators import global_generators, set_global_generators
 from vrail_pl._utils.lightning import LightningDataModule
 from vrail_pl.config.env import EnvSettings, FeatureSettings
-from vrail_pl.config.settings import DataSettings
+from vrail_pl.config.settings import MAX_ENVS, DataSettings
 from vrail_pl.envs.playing import Player
+from vrail_pl.features.reading import Reader
 from vrail_pl.features.task import States
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.collector import Collector, Episode, Progress
+from vrail_pl.replay.turns import TurnCollector
 
 _DEFAULT = DataSettings()
 _VALIDATION_EPISODES, _TEST_EPISODES, _TEST_STEPS = 20, 100, 20_000
@@ -55,6 +57,7 @@ class ReplayDataModule(LightningDataModule):
         env: An id, `module:id`, `file.py:Class`, a factory, a config's `env` group, or an open
             `Player`.
         seed: Decides every episode's seed and the states of each fit.
+        envs: The copies of the environment to train on. Several step in worker processes.
         features: A config's `features` group.
         capacity: The observations that replay holds.
         rollout_episodes: The fewest episodes in a rollout, which is one batch.
@@ -71,7 +74,7 @@ class ReplayDataModule(LightningDataModule):
 
     Attributes:
         task: The features and actions, from which an agent is made.
-        env: The one copy of the environment. It stays open until `close`.
+        env: The environment in this process. It stays open until `close`.
     """
 
     def __init__(
@@ -79,6 +82,7 @@ class ReplayDataModule(LightningDataModule):
         env: Any,
         *,
         seed: int = 0,
+        envs: int = 1,
         features: Any = None,
         capacity: int = _DEFAULT.capacity,
         rollout_episodes: int = _DEFAULT.rollout_episodes,
@@ -96,6 +100,10 @@ class ReplayDataModule(LightningDataModule):
         self.settings = DataSettings.checked({x: given[x] for x in DataSettings.model_fields})
         if any(count is not None and count < 1 for count in (validation_episodes, test_episodes)):
             raise InputError("validation_episodes and test_episodes must be at least 1.")
+        if not 1 <= envs <= MAX_ENVS:
+            raise InputError(f"envs is {envs}, but should be from 1 to {MAX_ENVS}.")
+        if capacity < 2 * envs:
+            raise InputError(f"A replay of {capacity} observations is too small for {envs} copies.")
         self.validation_episodes, self.test_episodes = validation_episodes, test_episodes
         self.feature_settings = FeatureSettings.checked(features or {})
         if not isinstance(env, Player):
@@ -105,11 +113,13 @@ class ReplayDataModule(LightningDataModule):
         self.env_settings, self.env, self.task = env.settings, env.env, env.task
         self.function = env.function
         try:
-            self.buffer = ReplayBuffer(env.reader, self.settings.capacity)
+            reader = env.reader if envs == 1 else Reader(env.task, env.function)
+            self.buffer = ReplayBuffer(reader, self.settings.capacity, envs)
+            kind = Collector if envs == 1 else TurnCollector
+            self.collector = kind(env, self.buffer, seed, self.settings)
         except BaseException:
-            self.close()
+            env.close()
             raise
-        self.collector = Collector(env, self.buffer, seed, self.settings)
 
     @property
     def progress(self) -> Progress:
@@ -129,7 +139,8 @@ class ReplayDataModule(LightningDataModule):
         return settings.rollouts_per_cycle or min(max(wanted, 1), _MOST_ROLLOUTS_IN_CYCLE)
 
     def close(self) -> None:
-        """Close the environment."""
+        """Close the environment, and its copies."""
+        self.collector.close()
         self.player.close()
 
     def sample_states(self) -> States:
@@ -138,6 +149,10 @@ class ReplayDataModule(LightningDataModule):
 
     def teardown(self, stage: str) -> None:
         self.collector.give_up_place()  # The caller may use the environment before it trains on.
+        self.collector.close()
+
+    def on_exception(self, exception: BaseException) -> None:
+        self.collector.close()
 
     def train_dataloader(self) -> "_Cycle":
         return _Cycle(self)
@@ -173,11 +188,15 @@ class ReplayDataModule(LightningDataModule):
                 for name, array in self.buffer.state_dict().items()
             },
             "player": self.player.state_dict(),
+            "collector": self.collector.state_dict(),
             **global_generators(),
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        progress = state_dict["progress"]
+        progress, collector = state_dict["progress"], state_dict.get("collector", {})
+        if (copies := collector.get("copies", 1)) != self.buffer.copies:
+            raise InputError(f"The checkpoint is of a run with envs={copies}. Set envs to that.")
+        self.collector.load_state_dict(collector)
         actions = {x: np.asarray(progress.get(x, [])).tolist() for x in _ACTION_LISTS}
         self.collector.progress = Progress(**progress | actions)
         self.collector.episodes = stored_episodes(state_dict)

@@ -26,7 +26,9 @@ def build_data(config: Config, player: Player) -> ReplayDataModule:
     settings: dict[str, Any] = dict(config.data) | {
         "capacity": replay_capacity(config, player.task)
     }
-    return ReplayDataModule(player, seed=config.seed, features=config.features, **settings)
+    return ReplayDataModule(
+        player, seed=config.seed, envs=config.envs, features=config.features, **settings
+    )
 
 
 def build_loop(

@@ -111,6 +111,7 @@ class BiLevelLoop(PlayingModule):
             self._build(data.task if data else self.train_dataloader())
 
     def on_fit_start(self) -> None:
+        super().on_fit_start()
         shown = {name: parts.without_task(self.hparams[name]) for name in ("agent", "potential")}
         for logger in self.trainer.loggers:
             logger.log_hyperparams({**self.hparams, **shown})
