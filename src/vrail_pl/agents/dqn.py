@@ -189,8 +189,7 @@ class DQNAgent(AgentModule, KernelState):
 
     def q_values(self, states: States) -> np.ndarray:
         """The unshaped values Q′ + Φ [n, actions], in reward units."""
-        with self.values.evaluating():
-            return self(states).numpy(force=True) + self._potential_of(states)[:, None]
+        return self.values.q_values(states) + self._potential_of(states)[:, None]
 
     def greedy(self, reader: Reader) -> Callable[[], int] | None:
         """A compiled greedy policy for the states that `reader` reads, where there can be one."""

@@ -13,6 +13,7 @@ from vrail_pl.features.reading import Reader
 from vrail_pl.features.task import States, Task, Trajectory
 from vrail_pl.replay import buffer_kernels as kernels
 from vrail_pl.replay.buffer_kernels import COPIES, FRAME, LEFT, NEWEST, SIZE, TERMINAL, Ring
+from vrail_pl.replay.distinct_kernels import distinct_slots
 from vrail_pl.shaping.formula import shaped_reward
 from vrail_pl.shaping.potential import PotentialFunction
 
@@ -200,8 +201,7 @@ class ReplayBuffer:
             slots = slots[latest[latest >= 0]]
         elif distinct:
             slots = rng.choice(slots, min(2 * size, len(slots)), replace=False)
-            rows = self.ring.values[slots]
-            slots = slots[np.unique(rows.view(f"V{rows[0].nbytes}"), return_index=True)[1]]
+            slots = distinct_slots(self.ring.values, slots)
         return rng.choice(slots, size, replace=False) if len(slots) > size else slots
 
     def state_dict(self) -> dict[str, np.ndarray]:

@@ -1,5 +1,6 @@
 """The Lightning face of the environment and the replay buffer."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -21,6 +22,7 @@ from vrail_pl.replay.turns import TurnCollector
 _DEFAULT = DataSettings()
 _VALIDATION_EPISODES, _TEST_EPISODES, _TEST_STEPS = 20, 100, 20_000
 _CYCLES_SHARE_OF_RUN, _MOST_ROLLOUTS_IN_CYCLE = 1 / 25, 10
+_NUMBERS_FOR_A_ROLLOUT = 100  # of an observation, since a wide one makes a refit slower
 _ACTION_LISTS = "actions", "finished_actions"
 
 
@@ -64,7 +66,7 @@ class ReplayDataModule(LightningDataModule):
         rollout_steps: The fewest steps in a rollout.
         split_episode_steps: A rollout also ends inside an episode that has run this long in it.
         rollouts_per_cycle: The rollouts between two fits of the potential. By default one at
-            first, and up to ten as the run grows.
+            first (or one for each 100 numbers in an observation), and up to ten as the run grows.
         fit_states: Whether a fit takes each state once, or as often as it was replayed.
         fit_size: The most states in a fit.
         time_limits: `terminate` treats a time limit as the end of the task.
@@ -136,7 +138,9 @@ class ReplayDataModule(LightningDataModule):
         """A refit goes through the whole replay, so by default cycles lengthen as that fills."""
         settings, steps = self.settings, self.progress.cycle_first_step
         wanted = round(_CYCLES_SHARE_OF_RUN * steps / settings.rollout_steps)
-        return settings.rollouts_per_cycle or min(max(wanted, 1), _MOST_ROLLOUTS_IN_CYCLE)
+        breadth = len(self.task.features) + sum(map(math.prod, self.task.image_shapes))
+        least = math.ceil(breadth / _NUMBERS_FOR_A_ROLLOUT)
+        return settings.rollouts_per_cycle or min(max(wanted, least), _MOST_ROLLOUTS_IN_CYCLE)
 
     def close(self) -> None:
         """Close the environment, and its copies."""

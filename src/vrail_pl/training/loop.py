@@ -176,7 +176,7 @@ class BiLevelLoop(PlayingModule):
             raise TrainingError("The agent's values are no longer finite.")
         if self.settings.fit_value == "shaped":
             values -= self.potential_function()(states.values)
-        seen = states.values[:, locate(estimator.features, self.agent.task.features)]
+        seen = states.values.take(locate(estimator.features, self.agent.task.features), axis=1)
         return estimator.fit(seen, values, step)
 
     def fitted_estimator(
