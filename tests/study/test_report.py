@@ -96,7 +96,7 @@ def test_a_large_grid_of_equal_configs_finds_no_winner_and_loses_none(written_st
     draws = np.random.default_rng(0).integers(1, 1000, (30, 6)).tolist()
     configs = {f"quad,steps=9,agent.hidden=[8,{n}]": seeds for n, seeds in enumerate(draws)}
     study = Study.load(written_study(**configs, **{"quad,steps=9,agent.hidden=[]": []}))
-    assert not study.conclusion.has_difference
+    assert study.conclusion.headline.startswith("No measurable difference")
     page = study_page(study)
     overview = page[page.index("<h2>Learning curves") : page.index("<h2>Outcome")]
     assert all(f"agent.hidden=[8,{n}]" in overview for n in range(30)) and "quad" not in overview

@@ -16,7 +16,6 @@ class Conclusion(NamedTuple):
 
     headline: str
     findings: list[str]  # One for each difference that was measured.
-    has_difference: bool = False
 
 
 def conclude(groups: Sequence[Group]) -> Conclusion:
@@ -41,9 +40,9 @@ def conclude(groups: Sequence[Group]) -> Conclusion:
         return Conclusion(f"No measurable difference from {first.label} on {seeds}.{advice}", [])
     sentences = [f"{label} {', and '.join(found)}." for label, found in findings.items()]
     if len(others) == 1:
-        return Conclusion(f"On {seeds}, {sentences[0]}", [], True)
+        return Conclusion(f"On {seeds}, {sentences[0]}", [])
     differ = f"{len(findings)} of {len(others)} configs differ{'s' * (len(findings) == 1)}"
-    return Conclusion(f"On {seeds}, {differ} measurably from {first.label}.", sentences, True)
+    return Conclusion(f"On {seeds}, {differ} measurably from {first.label}.", sentences)
 
 
 def task_sentences(groups: Sequence[Group]) -> list[str]:
