@@ -1,10 +1,10 @@
 """An explanation's input: states, what an agent makes of them, and their episodes."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.signal import lfilter
 
 GROUPS = 25
 _FEWEST_EPISODES = 10
@@ -59,7 +59,10 @@ class Episode(NamedTuple):
     def returns(self, gamma: float) -> np.ndarray:
         """The discounted return [steps] after each state. Past a time limit, the mean reward."""
         tail = 0.0 if self.terminated or gamma == 1 else self.rewards.mean() / (1 - gamma)
-        return lfilter([1], [1, -gamma], [tail, *self.rewards[::-1]])[:0:-1]
+        backwards = accumulate(
+            self.rewards[::-1].tolist(), lambda x, r: r + gamma * x, initial=tail
+        )
+        return np.array(list(backwards))[:0:-1]
 
 
 def affordable_states(features: int) -> int:
