@@ -94,6 +94,12 @@ class Troubled(gym.Env):
         self.note("closed")
 
 
+class Waiting(Diary):
+    def step(self, action):
+        time.sleep(0.01)
+        return super().step(action)
+
+
 class Unrepeatable(Diary):
     def observe(self, action):
         observation, info = super().observe(action)

@@ -23,7 +23,8 @@ from vrail_pl.replay.buffer_kernels import TERMINAL
 from vrail_pl.replay.collector import InexactResumeWarning
 from vrail_pl.study.paper.bonuses import TanhBonusAgent
 
-TROUBLED = f"{TESTS / 'copy_envs.py'}:Troubled"
+ENVS = TESTS / "copy_envs.py"
+TROUBLED = f"{ENVS}:Troubled"
 POLE = "gymnasium.envs.classic_control.cartpole:CartPoleEnv"
 
 
@@ -210,6 +211,21 @@ def test_copies_that_cannot_be_made_leave_the_folder_free(command, home):
     assert (status, "no licence is free" in printed) == (2, True)
     assert not list(home.glob("run/[!.]*"))
     assert are_gone(noted(home, "made"))
+
+
+def test_check_env_tries_the_copies_that_fit_would_make(command, home):
+    (home / "orders").write_text("no licence")
+    words = "check-env", TROUBLED, f"--env.kwargs.folder={home}"
+    assert command(*words, f"--env.kwargs.parent={os.getpid()}", "--envs", 2)[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("env", "advice"),
+    [("CartPole-v1", "would not help"), (f"{ENVS}:Waiting", "mostly waits: try --envs 8")],
+)
+def test_check_env_says_when_copies_would_help(env, advice, command, monkeypatch):
+    monkeypatch.setattr("vrail_pl.envs.checking._MOST_STEPS", 20)
+    assert advice in command("check-env", env)[1]
 
 
 def in_new_session(words):

@@ -1,6 +1,7 @@
 """Report what an environment offers, and whether it can be trained on."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,9 +20,13 @@ def run(arguments: Namespace) -> None:
     from vrail_pl.cli._results import print_table
     from vrail_pl.config.loading import resolve_config
     from vrail_pl.envs.checking import check_env
+    from vrail_pl.envs.copies import Copies
     from vrail_pl.runs.preflight import open_checked
 
     env = arguments.env or arguments.env_flag
     config = resolve_config(arguments.config, {"env": env} if env else {}, arguments.overrides)
     with open_checked(config) as player:
+        if config.envs > 1:
+            with closing(Copies(player, config.envs, config.seed)) as copies:
+                copies.open()
         print_table(config.env.name, check_env(player))

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import count
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
+import loky
 import numpy as np
 
 from vrail_pl._utils.errors import listing
@@ -15,17 +16,21 @@ from vrail_pl.features.task import Task
 _MOST_STEPS = 2000
 _MOST_SECONDS = 2.0
 _MOST_NAMES = 40
+# Copies pay once a step takes a few times longer than passing it on and learning from it.
+_SLOW_STEP_SECONDS, _SLOW_STEP_SECONDS_WITH_IMAGES = 0.0005, 0.005
+_MOST_COPIES_ADVISED = 8
 
 
 def check_env(player: Player) -> dict[str, Any]:
     """Facts by title, from a spell of random play. Raises where training would."""
-    seen, seconds, deadline = [], [], perf_counter() + _MOST_SECONDS
+    seen, seconds, started, cpu_started = [], [], perf_counter(), process_time()
     with player.frozen():
         for state, step_seconds in _random_play(player):
             seen.append(state)
             seconds.append(step_seconds)
-            if len(seen) == _MOST_STEPS or perf_counter() > deadline:
+            if len(seen) == _MOST_STEPS or perf_counter() > started + _MOST_SECONDS:
                 break
+    waits = process_time() - cpu_started < (perf_counter() - started) / 4
     with player.frozen():
         repeats = all(a == b for a, (b, _) in zip(seen, _random_play(player), strict=False))
     env, task = player.env, player.task
@@ -42,9 +47,22 @@ def check_env(player: Player) -> dict[str, Any]:
         "Action masks": "used" if task.masked else unmasked,
         "Time limit": _time_limit(player),
         "Speed": f"{np.median(seconds) * 1e6:,.1f} microseconds a step",
+        "Several copies": _copies_advice(float(np.median(seconds)), task, waits=waits),
         "Seed repeats": "yes" if repeats else "no: draw random numbers from self.np_random",
         "Exact evaluation": "yes" if table_of(player) else "no trustworthy transition table",
     }
+
+
+def _copies_advice(step_seconds: float, task: Task, *, waits: bool) -> str:
+    slow = _SLOW_STEP_SECONDS_WITH_IMAGES if task.images else _SLOW_STEP_SECONDS
+    if step_seconds < slow:
+        return "would not help: a step is quick beside learning from it"
+    useful = min(1 + int(step_seconds / slow), _MOST_COPIES_ADVISED)
+    if waits:
+        return f"would help, since a step mostly waits: try --envs {useful}"
+    if (cores := loky.cpu_count()) == 1:
+        return "would help on a machine with more cores"
+    return f"would help: try --envs {min(useful, cores)} on these {cores} cores"
 
 
 def _features(task: Task) -> str:

@@ -1,5 +1,6 @@
 """One copy of an environment, as its worker process plays it."""
 
+import gc
 import os
 import pickle
 import signal
@@ -86,6 +87,7 @@ class Worker(gym.Env):
             signal.signal(number, lambda *_: None)
         if os.name == "posix":
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        gc.freeze()  # Going through the imports again would slow the exit.
         threading.Thread(target=self._exit_after_parent, daemon=True).start()
         with warnings.catch_warnings(record=True):  # The main process's copy has given them.
             settings, features, task, seed, spec = pickle.loads(pickled).fn
