@@ -20,6 +20,7 @@ def test_it_reports_on_taxi(command):
         "Potential sees": "4 features in 19 columns",
         "Action masks": "used",
         "Time limit": "200 steps",
+        "Several copies": "would not help: a step is quick beside learning from it",
         "Seed repeats": "yes",
         "Exact evaluation": "yes",
     }

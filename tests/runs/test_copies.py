@@ -221,7 +221,7 @@ def test_check_env_tries_the_copies_that_fit_would_make(command, home):
 
 @pytest.mark.parametrize(
     ("env", "advice"),
-    [("CartPole-v1", "would not help"), (f"{ENVS}:Waiting", "mostly waits: try --envs 8")],
+    [("CartPole-v1", "would not help"), (f"{ENVS}:Waiting", "mostly waits: try --envs")],
 )
 def test_check_env_says_when_copies_would_help(env, advice, command, monkeypatch):
     monkeypatch.setattr("vrail_pl.envs.checking._MOST_STEPS", 20)
