@@ -4,6 +4,8 @@ from pathlib import Path
 
 from vrail_pl._utils.errors import InputError
 from vrail_pl.agents.dqn import DQNAgent
+from vrail_pl.agents.migration import UNKNOWN_STEPS
+from vrail_pl.agents.rollout import Counters, Rollouts
 from vrail_pl.config.loading import Tree
 from vrail_pl.config.settings import Config
 from vrail_pl.envs.playing import Player
@@ -54,6 +56,8 @@ def start_from(source: Run, config: Config, loop: BiLevelLoop, player: Player) -
         # Training acts with the online network, but the policy that was chosen is its average.
         for network in loop.agent.values.networks:
             network.load_state_dict(loop.agent.policy_network.state_dict())
+        if loop.agent.counters.steps == UNKNOWN_STEPS:
+            _recover_counters(loop.agent, source)
     player.load_state_dict(source.checkpoint.get("player", {}))
 
     old_estimator = source.loop.estimator
@@ -65,3 +69,11 @@ def start_from(source: Run, config: Config, loop: BiLevelLoop, player: Player) -
         states = states_to_fit(source.replay, config.data, config.seed, 0)
         loop.agent.set_potential(loop.potential_function(), states)
     loop.hand_over_potential()
+
+
+def _recover_counters(agent: DQNAgent, source: Run) -> None:
+    """Format version 1 kept them with the replay. Without them, play would be random again."""
+    replay = source.replay
+    agent.counters = Counters(source.moment["env_steps"], len(source.episodes))
+    agent.scaling.measure(replay.values(replay.left_slots()))
+    Rollouts(agent, replay).recount()
