@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from explaining import AWKWARD_NAMES, categories, hump_and_pair
@@ -12,16 +14,16 @@ from vrail_pl.report.heatmap import MOST_COLUMNS, Heatmap, heatmap_plot
 
 def test_each_picture_holds_the_numbers_that_were_found():
     found = explain_data(*hump_and_pair())
-    panels = {axes.get_xlabel(): axes for axes in plots.curves_plot(found).axes}
+    panels = {axes.get_xlabel(): axes for axes in plots.curves_plot(found)().axes}
     np.testing.assert_array_equal(panels["x"].lines[-1].get_data(), found.curve("x"))
     assert [bar.get_height() for bar in panels["door"].patches] == found.curve("door")[1].tolist()
-    [bars] = plots.effects_plot(found).axes
+    [bars] = plots.effects_plot(found)().axes
     drawn = {x.get_text(): bar.get_width() for x, bar in zip(bars.texts, bars.patches, strict=True)}
     assert drawn == {name: size for name, size in found.importances().items() if size}
-    [surface] = plots.interactions_plot(found).axes[0].images
+    [surface] = plots.interactions_plot(found)().axes[0].collections
     np.testing.assert_array_equal(surface.get_array(), found.pairs[0].term.table)
     history = History([1, 2], [np.array([1.0, 0]), np.array([2.0, -5])])
-    [axes] = plots.history_plot(history, ["a", "b"]).axes
+    [axes] = plots.history_plot(history, ["a", "b"])().axes
     assert [line.get_ydata().tolist() for line in axes.lines[:2]] == [[0, -5], [1, 2]]
     assert [text.get_text() for text in axes.get_legend().texts] == ["b", "a"]
 
@@ -51,13 +53,14 @@ def test_a_large_heatmap_keeps_the_strongest_pair():
 @pytest.mark.parametrize("names", [AWKWARD_NAMES, ["a_long_path." * 9 + end for end in "abcd"]])
 def test_names_are_drawn_as_text_and_inside_the_picture(names):
     features, found = tuple(Feature(name=x) for x in names), explain_data(*hump_and_pair(names))
-    for figure in (
+    for picture in (
         plots.weights_plot(Potential(features, 0, np.ones(4), np.ones((4, 4))), "$weights"),
         plots.effects_plot(found),
         plots.curves_plot(found),
         plots.interactions_plot(found),
         plots.history_plot(History([1], [np.ones(4)]), names),
     ):
+        figure = pickle.loads(pickle.dumps(picture))()
         figure.draw_without_rendering()
         drawn = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer())  # Fails on a formula.
         assert figure.bbox_inches.contains(*drawn.min)
@@ -65,5 +68,5 @@ def test_names_are_drawn_as_text_and_inside_the_picture(names):
 
 
 def test_the_learning_curve_averages_over_the_window():
-    [axes] = plots.learning_curve(np.array([0.0, 2, 4, 12]), window=2).axes
+    [axes] = plots.learning_curve(np.array([0.0, 2, 4, 12]), window=2)().axes
     assert axes.lines[1].get_ydata().tolist() == [0, 1, 3, 8]

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -88,9 +87,6 @@ class QFunction(KernelState):
         self._backend = backend
         return backend
 
-    def evaluating(self) -> AbstractContextManager[None]:
-        return evaluating(self.networks[-1])
-
     def q_values(self, states: States) -> np.ndarray:
         """The policy network's values [n, actions], in reward units."""
         network = self.networks[-1]
@@ -131,9 +127,12 @@ class QFunction(KernelState):
             absorb(layer, hidden, rest)
 
     def compiled_policy(self, reader: Reader) -> Callable[[], int] | None:
+        """The greedy policy as it is now, which later changes to this function do not affect."""
         if not self._has_compiled_forward():
             return None
-        return compiled_policy(self.networks[-1], self.inputs, reader)
+        inputs = copy.copy(self.inputs)
+        inputs.scaling = copy.deepcopy(inputs.scaling)
+        return compiled_policy(self.networks[-1], inputs, reader)
 
     def __getstate__(self) -> dict[str, object]:
         return {**super().__getstate__(), "_backend": None, "_passes": None}

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from vrail_pl.agents.protocol import Agent
-from vrail_pl.callbacks.optional import OptionalCallback, warns_on_failure
+from vrail_pl.callbacks.base import LoopCallback
+from vrail_pl.callbacks.optional import OptionalJob, warns_on_failure
 from vrail_pl.explain.attribution import parts_of
 from vrail_pl.explain.evidence import Visits, affordable_states
 from vrail_pl.explain.history import History
@@ -33,7 +34,7 @@ def replayed_visits(agent: Agent, buffer: ReplayBuffer, most: int | None = None)
     return Visits(buffer.values(slots), worth, scores, buffer.episode_numbers(slots))
 
 
-class EffectHistory(OptionalCallback):
+class EffectHistory(OptionalJob, LoopCallback):
     """Records a learned potential's main effects, at first every cycle and later less often.
 
     Attributes:

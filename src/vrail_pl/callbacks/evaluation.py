@@ -110,7 +110,8 @@ class GreedyEvaluation(LoopCallback):
         if progress.steps - latest >= _SNAPSHOT_SPACING * progress.steps:
             self._snapshots = [*self._snapshots, Moment.now(self.loop, self.data)][-_SNAPSHOTS:]
         if every == "auto":
-            share = _BRIEF_SHARE if self._is_brief else _FULL_SHARE
+            # They play in one environment, so beside several copies each step costs more waiting.
+            share = _BRIEF_SHARE / self.data.buffer.copies if self._is_brief else _FULL_SHARE
             is_affordable = self._periodic_steps_left() >= allowance.usual_length(
                 self.data.collector
             )
@@ -125,8 +126,8 @@ class GreedyEvaluation(LoopCallback):
 
     def on_train_end(self, *_: Any) -> None:
         with self._trying_other_weights() as last:
-            rivals = [self.initial, self.best, *reversed(self._snapshots)]
-            self._conclude([last, *filter(None, rivals if self._every_cycles else [])])
+            candidates = [self.initial, last, self.best, *reversed(self._snapshots)]
+            self._conclude(list(filter(None, candidates)) if self._every_cycles else [last])
 
     @contextmanager
     def holding_best(self) -> Iterator[Evaluator]:
@@ -140,6 +141,7 @@ class GreedyEvaluation(LoopCallback):
     def _trying_other_weights(self) -> Iterator[Moment]:
         last = Moment.now(self.loop, self.data)
         self.data.collector.give_up_place()
+        self.evaluator.copies = self.data.collector.lend_copies()
         try:
             with self._playing():
                 yield last
@@ -156,7 +158,7 @@ class GreedyEvaluation(LoopCallback):
 
     def _evaluate_if_due(self) -> None:
         # Inside an episode the environment is training's, so evaluation waits for a later cycle.
-        if not self._is_due or self.data.collector.episode_steps:
+        if not self._is_due or self.data.collector.holds_player:
             return
         if not self.data.progress.between_cycles:
             return

@@ -1,23 +1,25 @@
 """Drawing a run's pictures into a folder."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from vrail_pl._utils.files import write_atomically
+from vrail_pl._utils.worker import Worker
+from vrail_pl.agents import metrics
+from vrail_pl.callbacks.base import LoopCallback
 from vrail_pl.callbacks.budget import Budget
 from vrail_pl.callbacks.effects import EffectHistory, replayed_visits
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
-from vrail_pl.callbacks.optional import OptionalCallback, warns_on_failure
+from vrail_pl.callbacks.optional import OptionalJob, warns_on_failure
+from vrail_pl.callbacks.plot_writer import PlotWriter
+from vrail_pl.callbacks.wandb import WandbLogging
 from vrail_pl.explain.analysis import explain_values
 from vrail_pl.features.feature import column_names
 from vrail_pl.report import plots
-from vrail_pl.report.figures import png
+from vrail_pl.report.figures import Picture
 from vrail_pl.report.tables import EffectRow, effect_rows
 from vrail_pl.shaping.potential import Potential
 from vrail_pl.training.loop import CycleReport
@@ -25,15 +27,7 @@ from vrail_pl.training.loop import CycleReport
 _STATES = 4000
 
 
-class PlotLogger(Protocol):
-    """Takes what is drawn to an experiment tracker."""
-
-    def show_picture(self, name: str, path: Path) -> None: ...
-
-    def show_table(self, name: str, columns: Sequence[str], rows: Sequence[Any]) -> None: ...
-
-
-class Plots(OptionalCallback):
+class Plots(OptionalJob, LoopCallback):
     """Draws a run's learning curve and what its agent values, when training ends.
 
     Args:
@@ -43,9 +37,10 @@ class Plots(OptionalCallback):
         evaluation: Has the policy that the run hands over. Without it the last is drawn.
         history: Has the effects by cycle.
         logger: Is handed each picture, and the table of effects.
+        worker: Does the drawing, and must be the logger's. By default that happens at once.
     """
 
-    job = "Plotting"
+    job = PlotWriter.job
 
     def __init__(
         self,
@@ -55,14 +50,19 @@ class Plots(OptionalCallback):
         *,
         evaluation: GreedyEvaluation | None = None,
         history: EffectHistory | None = None,
-        logger: PlotLogger | None = None,
+        logger: WandbLogging | None = None,
+        worker: Worker | None = None,
     ) -> None:
-        self.folder, self.budget, self.times = Path(folder), budget, times
+        self.folder, self.budget, self.times = Path(folder).resolve(), budget, times
         self.evaluation, self.history, self.logger = evaluation, history, logger
-        self._drawn = 0
+        self._writer = PlotWriter(self.folder, logger.writer if logger else None)
+        self._worker = worker or Worker()
+        self._drawn, self._has_drawn_training = 0, False
 
+    @warns_on_failure
     def on_train_start(self, *_: Any) -> None:
-        self._drawn = self._due()
+        self._drawn, self._has_drawn_training = self._due(), False
+        self._worker.adopt(self._writer)
 
     @warns_on_failure
     def on_cycle_end(self, report: CycleReport) -> None:
@@ -71,19 +71,26 @@ class Plots(OptionalCallback):
             self._draw_weights(report.fitted, cycle, f"weights-cycle-{cycle:04}")
 
     @warns_on_failure
-    def on_train_end(self, *_: Any) -> None:
+    def draw_training(self) -> None:
+        """The pictures that need no closing evaluation, and so can be drawn during it."""
+        self._has_drawn_training = True
         if self.data.episodes:
             returns = np.array([episode.total_reward for episode in self.data.episodes])
             settings = self.loop.settings
             curve = plots.learning_curve(returns, settings.window, settings.thresholds)
-            self._save("learning_curve", curve)
+            self._draw("learning_curve", curve)
+        if self.history and self.history.history.cycles:
+            names = column_names(self.data.task.potential_features)
+            self._draw("effects_by_cycle", plots.history_plot(self.history.history, names))
+
+    @warns_on_failure
+    def on_train_end(self, *_: Any) -> None:
+        if not self._has_drawn_training:
+            self.draw_training()
         exported = self.evaluation and self.evaluation.exported_potential
         if potential := Potential.from_json(exported) if exported else self.loop.potential():
             cycle = potential.source.get("cycle", self.data.progress.cycles)
             self._draw_weights(potential, cycle, "weights")
-        if self.history and self.history.history.cycles:
-            names = column_names(self.data.task.potential_features)
-            self._save("effects_by_cycle", plots.history_plot(self.history.history, names))
         self._draw_values()
 
     def _due(self) -> int:
@@ -94,7 +101,7 @@ class Plots(OptionalCallback):
             title = (
                 f"Raw weights after cycle {cycle}" if self.loop.estimator else "Frozen raw weights"
             )
-            self._save("weights", plots.weights_plot(potential, title), stem)
+            self._draw("weights", plots.weights_plot(potential, title), stem)
 
     def _draw_values(self) -> None:
         agent, evaluation = self.loop.agent, self.evaluation
@@ -107,15 +114,12 @@ class Plots(OptionalCallback):
             ("interactions", plots.interactions_plot, found.pairs),
         ]:
             if effects and not found.has_failed:
-                self._save(name, plot(found))
+                self._draw(name, plot(found))
             else:  # One from before a resume would pass for this policy's.
                 (self.folder / f"{name}.png").unlink(missing_ok=True)
-        if self.logger and (rows := list(effect_rows(found))):
-            self.logger.show_table("effects_table", EffectRow._fields, rows)
-
-    def _save(self, name: str, figure: Figure, stem: str | None = None) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        path = self.folder / f"{stem or name}.png"
-        write_atomically(path, png(figure))
         if self.logger:
-            self.logger.show_picture(name, path)
+            self.logger.show_table("effects_table", EffectRow._fields, effect_rows(found))
+
+    def _draw(self, name: str, picture: Picture, stem: str | None = None) -> None:
+        axes = metrics.axes(self.data.collector)
+        self._worker.send(self._writer.draw, picture, stem or name, name, axes)

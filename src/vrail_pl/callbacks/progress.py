@@ -47,6 +47,6 @@ class ProgressDisplay(LoopCallback):
             parts.append(f"evaluating, {self.evaluation.evaluator.steps_taken:,} steps")
         elif self.data.collector.is_retracing:
             parts.append(
-                f"playing the last episode again, {self.data.player.episode_length:,} steps"
+                f"playing the last episode again, {self.data.collector.retraced_steps:,} steps"
             )
         return " | ".join(parts), budget.spent

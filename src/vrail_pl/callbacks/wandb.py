@@ -1,22 +1,23 @@
 """Logging a run to Weights & Biases. docs/wandb.md describes every metric."""
 
-from collections.abc import Callable, Sequence
-from itertools import combinations_with_replacement
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import combinations_with_replacement, islice
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
 
-from vrail_pl._utils.text import command_line
+from vrail_pl._utils.worker import Worker
 from vrail_pl.agents import metrics
-from vrail_pl.callbacks import wandb_session
+from vrail_pl.callbacks.base import LoopCallback
 from vrail_pl.callbacks.effects import EffectHistory
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
-from vrail_pl.callbacks.optional import OptionalCallback, say, warns_on_failure
-from vrail_pl.callbacks.wandb_session import OnlineRun
+from vrail_pl.callbacks.optional import OptionalJob, warns_on_failure
+from vrail_pl.callbacks.wandb_session import OnlineRun, require_credentials
 from vrail_pl.callbacks.wandb_video import film
+from vrail_pl.callbacks.wandb_writer import Row, WandbWriter
 from vrail_pl.config.arguments import to_plain
 from vrail_pl.config.storing import without_folders
 from vrail_pl.config.wandb import WandbSettings
@@ -31,13 +32,9 @@ MOST_TABLE_ROWS = 200
 _DEFAULT = WandbSettings()
 # Weights are logged each time the number of cycles has grown by this share.
 _WEIGHTS_SPACING = 0.05
-_DEFAULT_AXES = {
-    "episode": ("train/*",),
-    "cycle": ("fit/*", "eval/*", "weights/*", "effects/*", "potential/*"),
-}
 
 
-class WandbLogging(OptionalCallback):
+class WandbLogging(OptionalJob, LoopCallback):
     """Logs the loop's metrics, its weights and its results. A fault never ends training.
 
     Args:
@@ -47,6 +44,7 @@ class WandbLogging(OptionalCallback):
         history: The source of the main effects.
         video: Whether to film the final policy, where that is cheap.
         quiet: Whether to leave out the line that says where the logs go.
+        worker: Does the writing. By default that happens at once, in this process.
         mode: "auto" is online if W&B has credentials, and offline if not.
         project: A name, or `team/name`.
         entity: The user or team.
@@ -55,7 +53,7 @@ class WandbLogging(OptionalCallback):
         name: The run's name. The default is the folder's.
     """
 
-    job = "Logging to W&B"
+    job = WandbWriter.job
 
     def __init__(
         self,
@@ -66,6 +64,7 @@ class WandbLogging(OptionalCallback):
         history: EffectHistory | None = None,
         video: bool = False,
         quiet: bool = False,
+        worker: Worker | None = None,
         mode: Literal["auto", "offline", "online", "disabled"] = _DEFAULT.mode,
         project: str = _DEFAULT.project,
         entity: str | None = _DEFAULT.entity,
@@ -75,74 +74,54 @@ class WandbLogging(OptionalCallback):
     ) -> None:
         given = locals()
         self.settings = WandbSettings.checked({x: given[x] for x in WandbSettings.model_fields})
-        wandb_session.require_credentials(self.settings)
-        self.folder = Path(folder).resolve()  # W&B's helper has a working directory of its own.
-        self.config = without_folders(to_plain(config or {}))
-        self.evaluation, self.history, self.video, self.quiet = evaluation, history, video, quiet
-        self.run: Any = None
-        self._users_run: Any = None
-        self._needing_rows: list[Any] = []
+        require_credentials(self.settings)
+        self.evaluation, self.history, self.video = evaluation, history, video
+        # W&B's helper has a working directory of its own.
+        folder, shown = Path(folder).resolve(), without_folders(to_plain(config or {}))
+        self.writer = WandbWriter(self.settings, folder, shown, quiet=quiet)
+        self._worker = worker or Worker()
+        self._is_open = False
         self._online: OnlineRun | None = None
         self._weights_cycle = 0
 
-    @property
-    def runs(self) -> list[Any]:
-        """The W&B runs that are logged to: our own, the user's active one, or both."""
-        return [run for run in (self.run, self._users_run) if run is not None]
+    @warns_on_failure
+    def on_fit_start(self, *_: Any) -> None:
+        self._worker.adopt(self.writer)  # Before `Plots` hands over a writer that refers to it.
 
     @warns_on_failure
     def on_train_start(self, *_: Any) -> None:
-        self._users_run, self.run = wandb_session.open_runs(
-            self.settings, self.folder, self.config, self._online
-        )
         # A `WandbLogger` of the Trainer's has the loop's metrics already.
-        served = [getattr(logger, "_experiment", None) for logger in self.trainer.loggers]
-        self._needing_rows = [run for run in self.runs if run not in served]
-        for run in self._needing_rows:
-            for axis, patterns in _DEFAULT_AXES.items():
-                for pattern in patterns:
-                    run.define_metric(pattern, step_metric=axis)
-        if self.run is None:
-            return
-        if self.run.offline:
-            upload = command_line("wandb", "sync", Path(self.run.dir).parent)
-            line = f"W&B is logging offline. To upload the run: {upload}"
-        else:
-            self._online = OnlineRun.of(self.run, self.folder)
-            line = f"W&B is logging to {self.run.url}"
-        if not self.quiet:
-            say(line)
+        theirs = [getattr(logger, "_experiment", None) for logger in self.trainer.loggers]
+        served = [getattr(run, "id", None) for run in theirs]
+        opened = self._worker.call(self.writer.open, self._online, served)
+        self._is_open, self._online = opened or (False, self._online)
 
     @warns_on_failure
     def on_metrics(self, row: dict[str, float]) -> None:
-        for run in self._needing_rows:
-            run.log(dict(row))
+        if self._is_open:
+            self._worker.send(self.writer.log_metrics, row)
 
     @warns_on_failure
     def on_cycle_end(self, report: CycleReport) -> None:
-        if not (self.runs and (potential := report.fitted)):
+        if not (self._is_open and (potential := report.fitted)):
             return
-        cycle, row = self.data.progress.cycles, {}
+        cycle, row, histograms = self.data.progress.cycles, Row(), {}
         if cycle >= (1 + _WEIGHTS_SPACING) * self._weights_cycle:
-            self._weights_cycle, row = cycle, _weights(potential)
+            self._weights_cycle, (weights, row) = cycle, _weights(potential)
+            histograms["potential/weights"] = weights
         if self.history and self.history.history.cycles[-1:] == [cycle]:
             main = self.history.history.effects[-1].tolist()
             if len(main) <= MOST_NAMED_EFFECTS:
                 columns = column_names(potential.features)
                 row |= {f"effects/{name}": x for name, x in zip(columns, main, strict=True)}
-        if row:
-            self._log(lambda _: row)
+        if row or histograms:
+            self._worker.send(self.writer.log, self._axes() | row, histograms)
 
     @warns_on_failure
-    def show_picture(self, name: str, path: Path) -> None:
-        """Log the image at `path` as `plots/<name>`."""
-        self._log(lambda wandb: {f"plots/{name}": wandb.Image(str(path))})
-
-    @warns_on_failure
-    def show_table(self, name: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-        """Log the first rows of a table as `name`."""
-        cells = [list(row) for row in rows[:MOST_TABLE_ROWS]]
-        self._log(lambda wandb: {name: wandb.Table(list(columns), cells)})
+    def show_table(self, name: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        """Log the first rows of a table as `name`, if it has any."""
+        if self._is_open and (cells := list(map(list, islice(rows, MOST_TABLE_ROWS)))):
+            self._worker.send(self.writer.log_table, self._axes(), name, list(columns), cells)
 
     def on_train_end(self, *_: Any) -> None:
         self._log_results()
@@ -159,30 +138,23 @@ class WandbLogging(OptionalCallback):
 
     @warns_on_failure
     def _log_results(self) -> None:
-        evaluation = self.evaluation
-        if not (self.runs and evaluation and evaluation.results):
+        evaluation, send = self.evaluation, self._worker.send
+        if not (self._is_open and evaluation and evaluation.results):
             return
         # As a row, which W&B also puts in the summary: some sweeps read only the history.
-        self._log(lambda _: _final_results(evaluation))
-        with TemporaryDirectory() as scratch:
-            if self.video and film(evaluation, gif := Path(scratch, "policy.gif")):
-                self._log(lambda wandb: {"video": wandb.Video(str(gif), format="gif")})
+        send(self.writer.log, self._axes() | _final_results(evaluation))
         if potential := evaluation.exported_potential:
-            for run in self.runs:
-                wandb_session.log_file(run, "potential", "potential.json", potential)
+            send(self.writer.log_potential, potential)
+        if self.video and (gif := film(evaluation)):
+            send(self.writer.log_video, self._axes(), gif)
 
-    def _log(self, make_row: Callable[[Any], dict[str, Any]]) -> None:
-        """`make_row` is given the wandb module, once for each run, since media belong to one."""
-        for run in self.runs:
-            import wandb
-
-            with wandb_session.staging_with(run):
-                run.log(metrics.axes(self.data.collector) | make_row(wandb))
+    def _axes(self) -> Row:
+        return metrics.axes(self.data.collector)
 
     def _finish(self, exit_code: int) -> None:
-        run, self.run, self._users_run, self._needing_rows = self.run, None, None, []
-        if run is not None:
-            wandb_session.finish(run, exit_code)
+        self._is_open = False
+        with suppress(OSError):  # A worker that has died has nothing to close.
+            self._worker.send(self.writer.finish, exit_code)
 
 
 def _final_results(evaluation: GreedyEvaluation) -> dict[str, Any]:
@@ -199,13 +171,10 @@ def _final_results(evaluation: GreedyEvaluation) -> dict[str, Any]:
     return {f"final/{name}": value for name, value in found.items() if value is not None}
 
 
-def _weights(potential: Potential) -> dict[str, Any]:
-    """A histogram, and each weight by name if there are few. Of xᵀWx, W's upper triangle."""
-    import wandb
-
+def _weights(potential: Potential) -> tuple[list[float], Row]:
+    """All of them, and each by name if there are few. Of xᵀWx, W's upper triangle."""
     if potential.terms:
-        weights = np.concatenate([term.table.ravel() for term in potential.terms])
-        return {"potential/weights": wandb.Histogram(weights.tolist(), num_bins=32)}
+        return np.concatenate([term.table.ravel() for term in potential.terms]).tolist(), {}
     columns, weights = column_names(potential.features), potential.linear
     names = columns
     if (quadratic := potential.quadratic) is not None:
@@ -213,9 +182,9 @@ def _weights(potential: Potential) -> dict[str, Any]:
         is_used = not all(feature.labels for feature in potential.features)
         upper = ((quadratic + quadratic.T) / 2)[np.triu_indices(len(columns))]
         weights, names = np.concatenate([weights, upper]) if is_used else upper, columns * is_used
-    row: dict[str, Any] = {"potential/weights": wandb.Histogram(weights.tolist(), num_bins=32)}
-    if 0 < len(weights) <= MOST_NAMED_WEIGHTS:
-        if quadratic is not None:
-            names = [*names, *map(" & ".join, combinations_with_replacement(columns, 2))]
-        row |= {f"weights/{name}": x for name, x in zip(names, weights.tolist(), strict=True)}
-    return row
+    numbers = weights.tolist()
+    if not 0 < len(numbers) <= MOST_NAMED_WEIGHTS:
+        return numbers, {}
+    if quadratic is not None:
+        names = [*names, *map(" & ".join, combinations_with_replacement(columns, 2))]
+    return numbers, {f"weights/{name}": x for name, x in zip(names, numbers, strict=True)}

@@ -74,6 +74,13 @@ class OnlineRun(NamedTuple):
         return is_same_folder and not is_redirected
 
 
+def is_disabled(settings: WandbSettings) -> bool:
+    """As far as that can be told without importing W&B."""
+    return (
+        os.environ.get("WANDB_MODE") if settings.mode == "auto" else settings.mode
+    ) == "disabled"
+
+
 def has_credentials() -> bool:
     """Asks W&B where `wandb login` would find them, which contacts nobody."""
     from wandb.sdk.lib import wbauth
@@ -114,7 +121,7 @@ def open_runs(
         config: What to show as the run's config.
         earlier: The online run that this folder logged to before.
     """
-    if (os.environ.get("WANDB_MODE") if settings.mode == "auto" else settings.mode) == "disabled":
+    if is_disabled(settings):
         return None, None
     import wandb
 

@@ -1,8 +1,8 @@
 """A short GIF of a run's final policy, from the run's own copy of the environment."""
 
+import io
 import sys
 from contextlib import suppress
-from pathlib import Path
 from time import monotonic
 
 import numpy as np
@@ -22,8 +22,8 @@ _SIDE = 320
 _NATIVE_RENDERERS = {"mujoco", "pybullet", "OpenGL", "panda3d"}
 
 
-def film(evaluation: GreedyEvaluation, path: Path) -> bool:
-    """Write the start of one episode to `path`. False if it cannot be drawn, or not cheaply."""
+def film(evaluation: GreedyEvaluation) -> bytes | None:
+    """The start of one episode as a GIF. None if it cannot be drawn, or not cheaply."""
     base, steps = evaluation.evaluator.env.unwrapped, evaluation.data.progress.steps
     spare = MOST_SHARE * steps - evaluation.results["evaluation_steps"]
     limit = int(min(_MOST_STEPS, _MOST_SHARE_OF_TRAINING * steps, spare))
@@ -32,7 +32,7 @@ def film(evaluation: GreedyEvaluation, path: Path) -> bool:
         mode is None and "rgb_array" in offered and not _NATIVE_RENDERERS & set(sys.modules)
     )
     if limit < 1 or not (mode == "rgb_array" or can_switch):
-        return False
+        return None
     rate = base.metadata.get("render_fps") or _FRAMES_A_SECOND
     stride = max(1, round(rate / _FRAMES_A_SECOND))
     frames = []
@@ -45,10 +45,11 @@ def film(evaluation: GreedyEvaluation, path: Path) -> bool:
         finally:
             base.render_mode = mode
     if len(frames) < 2:
-        return False
+        return None
     first, *rest = (frame.quantize(64, Image.Quantize.FASTOCTREE) for frame in frames)
-    first.save(path, save_all=True, append_images=rest, duration=1000 * stride / rate, loop=0)
-    return True
+    gif, milliseconds = io.BytesIO(), 1000 * stride / rate
+    first.save(gif, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
+    return gif.getvalue()
 
 
 def _frames(evaluator: Evaluator, limit: int, stride: int) -> list[Image.Image]:

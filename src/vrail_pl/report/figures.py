@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +17,9 @@ DIVERGING = "RdBu"  # Red for negative and blue for positive, like the bars.
 FONT_SIZE = 9
 _FONT = "DejaVu Sans"
 _INCHES_A_CHARACTER = 0.078
+
+# A plot that is still to be drawn, from plain data that can go to another process.
+Picture = Callable[[], Figure]
 
 
 def plain(text: str, most: int = 36) -> str:
@@ -39,15 +42,24 @@ def new_axes(
     bottom: float = 0.55,
 ) -> tuple[Figure, Axes]:
     """Axes of this size in inches. Margins are given, as a layout engine doubles a plot's cost."""
-    total_width, total_height = left + width + right, bottom + height + 0.4
-    figure = Figure((total_width, total_height))
-    axes = figure.add_axes(
-        (left / total_width, bottom / total_height, width / total_width, height / total_height)
-    )
+    figure = new_figure(left + width + right, bottom + height, title)
+    return figure, add_axes(figure, left, bottom, width, height)
+
+
+def add_axes(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
+    """At this place in inches, with no frame above or to the right."""
+    across, up = figure.get_size_inches()
+    axes = figure.add_axes((left / across, bottom / up, width / across, height / up))
     axes.tick_params(labelsize=FONT_SIZE)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.text(0.5, 1 - 0.1 / total_height, plain(title, 80), ha="center", va="top", size=11)
-    return figure, axes
+    return axes
+
+
+def new_figure(width: float, height: float, title: str) -> Figure:
+    """With this room in inches below its title."""
+    figure = Figure((width, height + 0.4))
+    figure.text(0.5, 1 - 0.1 / (height + 0.4), plain(title, 80), ha="center", va="top", size=11)
+    return figure
 
 
 def png(figure: Figure, dpi: int = 110) -> bytes:

@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 from vrail_pl._utils.credentials import redacted_errors
 from vrail_pl._utils.errors import InputError, Interrupted
 from vrail_pl._utils.files import write_atomically
+from vrail_pl._utils.importing import quick_imports
+from vrail_pl._utils.worker import Worker
+from vrail_pl.callbacks.background import reporting_worker
 from vrail_pl.config.loading import ConfigSource, Tree, read_layers, read_tree, resolve_config
 from vrail_pl.config.settings import Config
 from vrail_pl.config.storing import read_stored, stored_yaml
@@ -102,8 +105,13 @@ def train_in_folder(
     resume: bool = False,
     callbacks: Sequence[Any] = (),
     importing: Callable[[], AbstractContextManager[None]] = nullcontext,
+    is_command: bool = False,
 ) -> Path:
-    """Train under a config that `plan` gave, and return the run folder."""
+    """Train under a config that `plan` gave, and return the run folder.
+
+    A command owns its process, so it may import faster, and report from a second one.
+    """
+    is_command = is_command or importing is quick_imports
     if config.env.id is None:
         raise InputError("There is no environment to train on. Give --env or --config.")
     if out is not None:
@@ -117,12 +125,13 @@ def train_in_folder(
             _tidying_after_failure(config, folder, is_ours=out is None),
             DeferredSignals(announce=config.trainer.enable_progress_bar) as signals,
             _opened(folder, config, resume=resume),
+            reporting_worker(config) if is_command else Worker() as worker,
         ):
-            with importing():
+            with quick_imports() if is_command else nullcontext():
                 from vrail_pl.runs.trainer import train
 
             if not signals.received:
-                train(config, folder, player, signals, callbacks)
+                train(config, folder, player, signals, callbacks, worker)
     return folder
 
 

@@ -36,12 +36,10 @@ def open_player(config: Config, task: Task | None = None, **env_kwargs: Any) -> 
 
 
 def replay_capacity(config: Config, task: Task) -> int:
-    """`data.capacity`, or less if the budget could not fill that."""
+    """`data.capacity`, or less if the budget could not fill that. `init` may bring a replay."""
     if (steps := config.step_cap) is None:
         return config.data.capacity
     # At worst every episode has one step, and so two observations. Few tasks come near that.
-    capacity, largest = (
-        min(config.data.capacity, 2 * steps + _LEAST_CAPACITY),
-        largest_capacity(task),
-    )
+    fillable = config.data.capacity if config.init else 2 * steps + _LEAST_CAPACITY
+    capacity, largest = min(config.data.capacity, fillable), largest_capacity(task)
     return min(capacity, largest) if steps < largest else capacity

@@ -16,6 +16,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from vrail_pl._utils.errors import InputError, TrainingError, located
 from vrail_pl._utils.files import write_atomically
 from vrail_pl._utils.generators import borrowed_global_generators
+from vrail_pl._utils.worker import Worker
 from vrail_pl.callbacks.budget import Budget
 from vrail_pl.callbacks.effects import EffectHistory
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
@@ -29,8 +30,8 @@ from vrail_pl.config.settings import Config
 from vrail_pl.config.storing import stored_yaml, to_shared
 from vrail_pl.envs.playing import Player
 from vrail_pl.features.task import Task
+from vrail_pl.runs import experience, warm_start
 from vrail_pl.runs import folder as names
-from vrail_pl.runs import warm_start
 from vrail_pl.runs.autosave import Autosave
 from vrail_pl.runs.checkpoints import RunCheckpointIO, read_checkpoint
 from vrail_pl.runs.modules import build_data, build_loop
@@ -49,6 +50,7 @@ def train(
     player: Player | None,
     signals: DeferredSignals,
     callbacks: Sequence[Any],
+    worker: Worker,
 ) -> None:
     """Train in `folder`, from its checkpoint if it has one.
 
@@ -58,6 +60,7 @@ def train(
         player: The environment, unless a resumed run is to open it.
         signals: Say when to save and stop.
         callbacks: The caller's own.
+        worker: Draws the plots and writes to W&B.
     """
     last = folder / names.LAST
     checkpoint = read_checkpoint(last) if last.exists() else None
@@ -78,18 +81,21 @@ def train(
         evaluation.should_stop = lambda: signals.received
         if source:
             warm_start.start_from(source, config, loop, player)
+            experience.carry_over(source, config, loop.agent, data)
             evaluation.initial = Moment.now(loop, data)
             source = None  # It may hold a replay.
         autosave = Autosave(folder, config, evaluation, signals, {"agent_settings": given})
+        early, late = _reporting_callbacks(config, folder, budget, evaluation, worker)
         in_order = [
             # The closing evaluation may be long, so nothing is left to lose during it.
             LambdaCallback(on_train_end=lambda *_: autosave.save()),
+            *early,
             evaluation,
             LambdaCallback(on_train_end=lambda *_: autosave.hand_over()),
             budget,
             *(_instantiate(x, "Callback") for x in config.trainer.callbacks),
             *callbacks,
-            *_reporting_callbacks(config, folder, budget, evaluation),
+            *late,
             autosave,  # Last, to save the others' state after they have acted.
         ]
         trainer = _trainer(config, folder, in_order, RunCheckpointIO(checkpoint))
@@ -105,13 +111,14 @@ def train(
             raise
         if not evaluation.results:  # Lightning skips a fit whose time is already up.
             raise InputError("The run has used its trainer.max_time. Raise that to go on.")
+        worker.wait()
         write_summary(folder, config, evaluation)
 
 
 def _reporting_callbacks(
-    config: Config, folder: Path, budget: Budget, evaluation: GreedyEvaluation
-) -> list[Any]:
-    """In the order they must act: W&B closes its run after the last plots are drawn."""
+    config: Config, folder: Path, budget: Budget, evaluation: GreedyEvaluation, worker: Worker
+) -> tuple[list[Any], list[Any]]:
+    """Those that act before the closing evaluation, and those after it. W&B follows the plots."""
     shows_progress = config.trainer.enable_progress_bar
     history = EffectHistory()
     wandb = WandbLogging(
@@ -122,6 +129,7 @@ def _reporting_callbacks(
         video=config.plots > 0,
         # A group of unwatched runs is a study, which says where its logs are once for all.
         quiet=config.wandb.group is not None and not shows_progress,
+        worker=worker,
         **dict(config.wandb),
     )
     plots = Plots(
@@ -131,13 +139,13 @@ def _reporting_callbacks(
         evaluation=evaluation,
         history=history,
         logger=wandb,
+        worker=worker,
     )
-    return [
-        history,
-        *([plots] if config.plots else []),
-        wandb,
-        *([ProgressDisplay(budget, evaluation)] if shows_progress else []),
-    ]
+    progress = [ProgressDisplay(budget, evaluation)] * shows_progress
+    if not config.plots:
+        return [], [history, wandb, *progress]
+    early = LambdaCallback(on_train_end=lambda *_: plots.draw_training())
+    return [early], [history, plots, wandb, *progress]
 
 
 def _frozen_potential(config: Config, checkpoint: dict[str, Any] | None) -> Potential | None:

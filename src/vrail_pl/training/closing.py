@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from vrail_pl.agents.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator, Played, Returns
+from vrail_pl.agents.dqn import DQNAgent
+from vrail_pl.agents.evaluation import (
+    FIRST_HELD_OUT_EPISODE,
+    Evaluator,
+    Played,
+    Policy,
+    Recording,
+    Returns,
+)
 from vrail_pl.config.settings import EvaluationSettings
 from vrail_pl.replay.datamodule import ReplayDataModule
 from vrail_pl.shaping.potential import PotentialFunction
@@ -42,6 +50,7 @@ class ClosingEvaluation:
         self.loop, self.data, self.evaluator, self.settings = loop, data, evaluator, settings
         self.greedy: Returns | None = None
         self.random: Returns | None = None
+        self._policies: dict[Moment, Policy | None] = {}
 
     def choose_and_measure(self, candidates: Sequence[Moment], periodic_steps: int) -> Moment:
         """The best of `candidates`, with its fit and its return.
@@ -95,15 +104,33 @@ class ClosingEvaluation:
             by_step.setdefault(moment.env_steps, replace(moment, returns=[]))
         affordable = max(1, int(steps / allowance.usual_length(collector)))
         episode_limit = allowance.episode_limit(collector)
+        ahead: dict[int, dict[int, Recording]] = {steps: {} for steps in by_step}
 
         def play(moment: Moment, episode: int, steps_left: int) -> Played:
             if self.evaluator.should_stop():
                 return Played(0.0, steps_left, cut_off=True)
-            moment.restore(self.loop, self.data)
+            policy = self._policy_of(moment)
             first, limit = _FIRST_RACE_EPISODE + episode, min(steps_left, episode_limit)
-            return self.evaluator.episodes(1, first_episode=first, episode_limit=limit)[0]
+            return self.evaluator.episodes(
+                1,
+                first_episode=first,
+                episode_limit=limit,
+                policy=policy,
+                ahead=ahead[moment.env_steps],
+            )[0]
 
         return race(list(by_step.values())[:affordable], play, steps)
+
+    def _policy_of(self, moment: Moment) -> Policy | None:
+        """Make `moment` the one that plays. None stands for the loop's agent."""
+        if policy := self._policies.get(moment):
+            self.data.player.load_state_dict(moment.player)
+            return policy
+        moment.restore(self.loop, self.data)
+        # Restoring takes longer than a short episode, and a compiled policy has its own weights.
+        if isinstance(agent := self.loop.agent, DQNAgent):
+            self._policies[moment] = agent.greedy(self.evaluator.reader)
+        return self._policies.get(moment)
 
     def _play_at_random(self, steps: int, most: int) -> Returns | None:
         """None where `most` steps would not reach the end of an episode."""

@@ -16,6 +16,7 @@ from vrail_pl.training.loop import BiLevelLoop
 # An earlier policy is preferred only if it leads by this many standard errors. It is below 1, the
 # lead that a single failed episode gives.
 _CLEAR_LEAD = 0.5
+_LEAD_OVER_INITIAL = 1.64  # Luck gives this about once in twenty.
 
 
 @dataclass(eq=False)
@@ -90,4 +91,5 @@ class Moment:
         leads = np.array([a - b for a, b in zip(self.returns, later.returns, strict=False)])
         if len(leads) < 2:
             return bool(leads.sum() > 0)
-        return bool(leads.mean() > _CLEAR_LEAD * leads.std(ddof=1) / len(leads) ** 0.5)
+        margin = _CLEAR_LEAD if later.env_steps else _LEAD_OVER_INITIAL
+        return bool(leads.mean() > margin * leads.std(ddof=1) / len(leads) ** 0.5)

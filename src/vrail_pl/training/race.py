@@ -10,9 +10,12 @@ _MOST_ROUNDS = 400
 
 
 def ranked(candidates: Sequence[Moment]) -> list[Moment]:
-    """Best first. Each stands above every earlier one that does not clearly beat it."""
+    """Best first. Each stands above every earlier one that does not clearly beat it.
+
+    The policy that a run began with counts as the latest, so it stays unless it is beaten.
+    """
     ranking: list[Moment] = []
-    for candidate in sorted(candidates, key=lambda x: x.env_steps):
+    for candidate in sorted(candidates, key=lambda x: x.env_steps or math.inf):
         beaten_by = [place for place, earlier in enumerate(ranking) if earlier.beats(candidate)]
         ranking.insert(max(beaten_by, default=-1) + 1, candidate)
     return ranking
