@@ -2,7 +2,8 @@
 
     python benchmarks/tuning.py [TASK ...] [--minutes 5 | --trials N --steps N] [--seeds 30]
 
-Limited by time, it needs two idle cores. It needs `pip install popgym` for the first task.
+Limited by time, it needs two idle cores. The first three tasks need
+`pip install --no-deps popgym mazelib flappy-bird-gymnasium`.
 A task is a name below or anything that `--env` takes. Each is tuned once. Then the defaults
 and `best.yaml` are trained on further seeds for as many steps as the search's runs had.
 """
@@ -22,6 +23,12 @@ from vrail_pl.study.tuning.scoring import Result
 
 TASKS = {
     "position_only": "popgym:popgym-PositionOnlyCartPoleEasy-v0",
+    "repeat_previous": "popgym:popgym-RepeatPreviousEasy-v0",
+    "flappy_bird": {
+        "id": "flappy_bird_gymnasium:FlappyBird-v0",
+        "kwargs": {"use_lidar": False},
+        "max_episode_steps": 1000,
+    },
     "noisy_key": f"{Path(__file__).parent / 'tasks.py'}:NoisyKey",
     "detour": f"{Path(__file__).parent / 'tasks.py'}:Detour",
 }
@@ -32,7 +39,7 @@ def cpu_seconds() -> float:
     return sum(os.times()[:4])  # With the workers, once they have ended.
 
 
-def measure(env: str, out: Path, limits: dict[str, float], count: int, jobs: int) -> None:
+def measure(env: str | dict, out: Path, limits: dict[str, float], count: int, jobs: int) -> None:
     started, used = time.monotonic(), cpu_seconds()
     tuning = tune(env=env, out=out / "tuning", jobs=jobs, **limits)
     took = f"{time.monotonic() - started:.0f} s and {cpu_seconds() - used:.0f} CPU s"

@@ -59,7 +59,9 @@ class Confirmation(NamedTuple):
         ours, theirs = (number(np.median(_column(x, "final"))) for x in (self.tuned, self.start))
         found = f"{seeds}, they end at a median greedy return of {ours} against {theirs}"
         level, (slower, faster) = self._level, map(np.median, self._steps_to_level())
-        if _CLEARLY_SOONER * faster < slower < math.inf:
+        # Beside a far higher end, the steps to where the others got stuck would only distract.
+        ends_alike = not statistics.direction(self._chance("final"))
+        if ends_alike and _CLEARLY_SOONER * faster < slower < math.inf:
             found += (
                 f", and reach {number(level)} in {number(faster)} steps against {number(slower)}"
             )
