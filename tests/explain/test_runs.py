@@ -153,6 +153,13 @@ def test_every_kind_of_run_is_explained(settings, names, tmp_path):
     assert "One episode" in found.html()
 
 
+def test_nameless_features_come_with_the_way_to_name_them(tmp_path):
+    for names in None, ["near", "far"]:
+        env, out = lambda: Sampled(spaces.Box(0, 1, (2,))), tmp_path / str(names)
+        notes = quick_fit(out, env, features={"names": names}).explanation(steps=1000).notes
+        assert ("features.names" in str(notes)) == (names is None)
+
+
 def test_a_tabular_agent_under_a_frozen_potential(tmp_path):
     potential = taxi_run().folder / "potential.json"
     settings = {"cycles": 1, "plots": 0, "wandb": {"mode": "disabled"}, "potential": potential}

@@ -166,6 +166,12 @@ def test_speed_does_not_excuse_a_worse_end(tuned_runs, is_better):
     assert Confirmation([run(0, 0, 0, 100)] * 10, tuned_runs).is_better == is_better
 
 
+@pytest.mark.parametrize(("end", "has_speed"), [(95, True), (10, False)])
+def test_the_conclusion_gives_the_speed_unless_the_start_was_stuck(end, has_speed):
+    found = Confirmation([run(0, 0, 0, end)] * 10, [run(0, 100, 100, 100)] * 10).sentence()
+    assert f"100 against {end}" in found and ("in 2 steps against 4" in found) == has_speed
+
+
 @pytest.mark.parametrize("stage", ["pilot", "trials", "finalists", "confirmation"])
 def test_it_continues_after_a_stop_in_any_stage(stage, simulation, home):
     def improving(config):

@@ -1,7 +1,7 @@
 """What a run that starts from another does with that one's experience."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,12 +13,11 @@ from vrail_pl.config.storing import same_setting
 from vrail_pl.envs.making import episode_seed
 from vrail_pl.envs.playing import Player
 from vrail_pl.features.task import Trajectory
-from vrail_pl.replay.collector import Episode
 from vrail_pl.replay.datamodule import ReplayDataModule
 from vrail_pl.runs.run import Run
 
 _DECIDE_THE_REPLAY = ("env.", "envs", "features.", "data.capacity", "data.time_limits")
-_CHECKED_STEPS, _CHECKED_SHARE = 2000, 0.1
+_CHECKED_EPISODES, _CHECKED_STEPS = 10, 1000
 _RESTART_STEP = 4096
 
 
@@ -46,36 +45,34 @@ def _has_same_settings(old: Config, new: Config) -> bool:
 
 def _still_plays_alike(source: Run, player: Player) -> bool:
     """Whether stored episodes repeat. The settings do not show an edit to the user's code."""
-    episodes = source.episodes
-    stored = source.replay.trajectories(len(episodes)) if episodes else []
-    with player.frozen():
-        # The replay leaves its latest episode out, unless that one terminated.
-        return any(_sample_repeats(source, player, stored, x) for x in (episodes, episodes[:-1]))
-
-
-def _sample_repeats(
-    source: Run, player: Player, stored: Sequence[Trajectory], episodes: Sequence[Episode]
-) -> bool:
-    """The last of `stored` is taken to be the last of `episodes`."""
-    if not (pairs := list(zip(reversed(stored), reversed(episodes), strict=False))):
+    config, count = source.config, len(source.episodes)
+    if not (count and (stored := source.replay.trajectories(count))):
         return False
-    # The extreme rewards come first, since they are the rarest and the likeliest to be edited.
-    highest = np.argmax([trajectory.rewards.max() for trajectory, _ in pairs])
-    lowest = np.argmin([trajectory.rewards.min() for trajectory, _ in pairs])
-    others = np.random.default_rng(0).permutation(len(pairs))
-    steps_left = min(_CHECKED_STEPS, _CHECKED_SHARE * episodes[-1].env_steps)
-    for place in dict.fromkeys([highest, lowest, *others]):
-        if steps_left <= 0 and place != lowest:
-            break
-        trajectory, episode = pairs[place]
-        player.reset(episode_seed(source.config.seed, episode.number - 1))
-        if not _repeats(trajectory, player, source.config.data.time_limits == "terminate"):
-            return False
-        steps_left -= episode.length
-    return True
+    # An episode's place tells its seed only roughly: copies end in another order than they start.
+    offsets = sorted(range(-3 * config.envs, 3 * config.envs), key=abs)
+    limits_terminate = config.data.time_limits == "terminate"
+
+    def repeats(place: int) -> bool:
+        numbers = (count - len(stored) + place + offset for offset in offsets)
+        seeds = (episode_seed(config.seed, number) for number in numbers if number >= 0)
+        return any(_repeats(stored[place], player, seed, limits_terminate) for seed in seeds)
+
+    with player.frozen():
+        return all(map(repeats, _places_to_check(stored)))
 
 
-def _repeats(trajectory: Trajectory, player: Player, limits_terminate: bool) -> bool:
+def _places_to_check(stored: Sequence[Trajectory]) -> Iterator[int]:
+    """The extreme rewards are the rarest, and the likeliest to have been edited. Then any."""
+    highest = int(np.argmax([episode.rewards.max() for episode in stored]))
+    lowest = int(np.argmin([episode.rewards.min() for episode in stored]))
+    yield from {highest, lowest}
+    others = np.random.default_rng(0).permutation(len(stored))[:_CHECKED_EPISODES]
+    steps = np.cumsum([len(stored[place].actions) for place in others])
+    yield from others[steps <= _CHECKED_STEPS].tolist()
+
+
+def _repeats(trajectory: Trajectory, player: Player, seed: int, limits_terminate: bool) -> bool:
+    player.reset(seed)
     steps = zip(trajectory.values, trajectory.actions.tolist(), trajectory.rewards, strict=False)
     for values, action, reward in steps:
         if not (player.running and np.array_equal(player.reader.values, values)):

@@ -1,5 +1,6 @@
 """Explaining a run's agent, or the seeds of a study's config."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 _REPLAYED_EPISODES = 200
 _STATES_OF_A_SEED = 5000
+_UNNAMED = "For names in place of obs[0], obs[1] and so on, train with features.names."
 
 
 class _OwnAgent:
@@ -82,6 +84,8 @@ def explain_run(run: "Run", steps: int = DEFAULT_STEPS) -> Explanation:
         found = _from_replay(run, with_actions=True)
         note = f"The states and the episode are from training, and nothing was played. {error}"
         found = replace(found, notes=[note, *found.notes])
+    if all(re.fullmatch(r"obs\[\d+\]", feature.name) for feature in run.task.features):
+        found = replace(found, notes=[*found.notes, _UNNAMED])
     recall_mask = _mask_recaller(run) if run.task.masked else None
     found = replace(found, actor=TaskActor(Reader(run.task, run.function), recall_mask=recall_mask))
     history = run.callback_state(EffectHistory.__qualname__)

@@ -60,8 +60,9 @@ class Confirmation(NamedTuple):
         found = f"{seeds}, they end at a median greedy return of {ours} against {theirs}"
         level, (slower, faster) = self._level, map(np.median, self._steps_to_level())
         # Beside a far higher end, the steps to where the others got stuck would only distract.
-        ends_alike = not statistics.direction(self._chance("final"))
-        if ends_alike and _CLEARLY_SOONER * faster < slower < math.inf:
+        lowest = min(x.returns.min() for runs in self for x in _finished(runs))
+        is_halfway = 2 * level > lowest + np.median(_column(self.tuned, "final"))
+        if is_halfway and _CLEARLY_SOONER * faster < slower < math.inf:
             found += (
                 f", and reach {number(level)} in {number(faster)} steps against {number(slower)}"
             )
