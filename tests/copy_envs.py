@@ -13,7 +13,7 @@ from gymnasium import spaces
 
 
 class Diary(gym.Env):
-    """Shows its episode's tag, its step and the last action, and pays the tag plus the step.
+    """Shows its episode's tag, its step and the last action, and pays all three.
 
     It draws from a global generator, takes a random time, and refuses a masked action.
     """
@@ -38,7 +38,7 @@ class Diary(gym.Env):
         self.steps += 1
         is_over, (observation, info) = self.steps == self.length, self.observe(action)
         ends = is_over and self.tag % 2 == 0, is_over and self.tag % 2 == 1
-        return observation, float(self.tag + self.steps), *ends, info
+        return observation, self.tag + self.steps + action / 16, *ends, info
 
     def observe(self, action):
         facts = np.array([self.tag, self.steps, action, random.random()], np.float32)

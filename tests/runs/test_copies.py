@@ -22,6 +22,9 @@ from vrail_pl.agents.evaluation import Evaluator
 from vrail_pl.replay.buffer_kernels import TERMINAL
 from vrail_pl.replay.collector import InexactResumeWarning
 from vrail_pl.study.paper.bonuses import TanhBonusAgent
+from vrail_pl.training.moments import Moment
+from vrail_pl.training.race import race
+from vrail_pl.training.race_on_copies import RaceOnCopies
 
 ENVS = TESTS / "copy_envs.py"
 TROUBLED = f"{ENVS}:Troubled"
@@ -63,7 +66,7 @@ def test_no_transition_crosses_episodes_or_copies(data):
     assert (before.values[:, tag] == tags).all()
     assert (before.values[:, step] + 1 == steps).all()
     assert (after.values[:, action] == frames["action"]).all()
-    assert (frames["reward"] == tags + steps).all()
+    assert (frames["reward"] == tags + steps + frames["action"] / 16).all()
     terminated = buffer.ring.frames["status"][frames["successor"]] == TERMINAL
     assert (terminated == ((steps == 1 + tags % 9) & (tags % 2 == 0))).all()
 
@@ -74,7 +77,7 @@ def test_no_transition_crosses_episodes_or_copies(data):
 
     numbered = set(zip(buffer.episode_numbers(slots), tags, strict=True))
     assert len(numbered) == len(set(tags)) == len(set(buffer.episode_numbers(slots)))
-    assert np.mean(np.diff(buffer.rewards()) == 1) > 0.6
+    assert np.mean(np.diff(buffer.rewards() // 1) == 1) > 0.6
     for episode in buffer.trajectories(100):
         length = 1 + int(episode.values[0, tag]) % 9
         assert episode.values[:, step].tolist() == list(range(length + 1))
@@ -82,8 +85,7 @@ def test_no_transition_crosses_episodes_or_copies(data):
 
 def test_each_episode_has_a_seed_and_a_return_of_its_own(data):
     play(data, new_agent(data), 100)
-    # Step n pays the tag plus n.
-    tags = [x.total_reward / x.length - (x.length + 1) / 2 for x in data.episodes]
+    tags = [int(x.total_reward / x.length - (x.length + 1) / 2) for x in data.episodes]
     assert [1 + tag % 9 for tag in tags] == [episode.length for episode in data.episodes]
     assert len(set(tags)) == len(tags) > 10
     assert data.progress.steps == 100
@@ -114,12 +116,33 @@ def test_copies_evaluate_to_the_results_of_one(data, limits):
     alone, together = Evaluator(agent, data.player), Evaluator(agent, data.player)
     together.copies = data.collector.lend_copies()
     assert together.episodes(8, **limits) == alone.episodes(8, **limits)
-    ahead = {}
-    for number, limit in enumerate([9, 9, 4, 2, 1]):
-        one = {"first_episode": number, "episode_limit": limit}
-        assert together.episodes(1, ahead=ahead, **one) == alone.episodes(1, **one)
-    assert list(ahead) == [5]
     assert together.steps_taken == alone.steps_taken
+
+
+def test_a_race_on_copies_has_the_returns_of_one_on_one_copy(data):
+    agent = new_agent(data)
+    candidates = []
+    for number in range(4):
+        play(data, agent, 30)
+        state = copy.deepcopy(agent.state_dict())
+        state["values.average." + list(agent.policy_network.state_dict())[-1]][number % 3] += 9
+        candidates.append(Moment(0, number, state))
+    alone, together = Evaluator(agent, data.player), Evaluator(agent, data.player)
+    together.copies = data.collector.lend_copies()
+
+    def restore(moment):
+        agent.load_state_dict(moment.state_dict)
+
+    def play_alone(moment, number, limit):
+        restore(moment)
+        return alone.episodes(1, first_episode=7 + number, episode_limit=limit)[0]
+
+    others = copy.deepcopy(candidates)
+    race(others, play_alone, 150)
+    race(candidates, RaceOnCopies(together, candidates, restore, 7).play, 150)
+    assert [x.returns for x in candidates] == [x.returns for x in others]
+    assert len({tuple(x.returns[:3]) for x in candidates}) > 1
+    assert together.steps_taken == alone.steps_taken == 150
 
 
 def test_copies_that_do_not_repeat_warn_once_and_start_new_episodes():

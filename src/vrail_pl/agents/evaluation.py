@@ -1,7 +1,8 @@
 """Judging the greedy policy, by playing it and, where there is a transition table, exactly."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -43,17 +44,21 @@ class Played(NamedTuple):
     cut_off: bool  # by us and not by the environment, so its return is incomplete
 
 
-class Recording(NamedTuple):
+class Plan(NamedTuple):
+    """An episode for a copy to play."""
+
+    episode: int
+    policy: Policy
+    player: dict[str, Any]  # the `Player.state_dict` to play it under
+
+
+@dataclass
+class Recording:
     """An episode that a copy played before it was known to be wanted, and to what length."""
 
-    returns: list[float]  # after its reset, and after each step
-    cut_off: bool
-    is_stopped: bool
-
-    def within(self, limit: int) -> Played:
-        length = min(limit, len(self.returns) - 1)
-        is_cut = self.cut_off or self.is_stopped or length < len(self.returns) - 1
-        return Played(self.returns[length], length, is_cut)
+    returns: list[float] = field(default_factory=list)  # after its reset, and after each step
+    cut_off: bool = False
+    is_stopped: bool = False
 
 
 class Returns(NamedTuple):
@@ -131,7 +136,6 @@ class Evaluator:
         total_limit: int | None = None,
         episode_limit: int | None = None,
         policy: Policy | None = None,
-        ahead: dict[int, Recording] | None = None,
     ) -> list[Played]:
         """Play at least one episode, and leave the wrappers' statistics as they were.
 
@@ -142,28 +146,30 @@ class Evaluator:
             total_limit: The most steps. Only an episode longer than the earlier ones is cut by it.
             episode_limit: The most steps in one episode.
             policy: What to play in place of the greedy policy.
-            ahead: From a caller that will ask for the same policy's next episodes, with no longer
-                a limit. Copies that would be idle play those into it.
         """
         player, policy = self.player, policy or greedy_policy(self.agent, self.reader)
         played: list[Played] = []
         left, taken, longest = total_limit or sys.maxsize, 0, 1
         seed = episode_seed(self.seed, first_episode, evaluation=True)
-        recordings = {} if ahead is None else ahead
+        recordings: list[Recording] = []
+        if self.copies:
+            state, numbers = player.state_dict(), range(first_episode, first_episode + count)
+            plans = (Plan(number, policy, state) for number in numbers)
+            recordings = self.record(
+                plans, min(left, episode_limit or left), min(left, steps or left)
+            )
         with borrowed_global_generators(seed), player.frozen():
             while len(played) < count and taken < (steps or sys.maxsize) and longest <= left:
-                number, limit = first_episode + len(played), min(left, episode_limit or left)
-                if self.copies is None:
-                    episode, is_stopped = self._play_here(number, policy, limit)
+                limit = min(left, episode_limit or left)
+                if not self.copies:
+                    episode, is_stopped = self._play_here(
+                        first_episode + len(played), policy, limit
+                    )
+                elif len(played) < len(recordings):
+                    recording = recordings[len(played)]
+                    episode, is_stopped = self.take(recording, limit), recording.is_stopped
                 else:
-                    if number not in recordings:
-                        spare = 0 if ahead is None else self.copies.count - 1
-                        numbers = range(number, first_episode + count + spare)
-                        budget = min(left, steps - taken if steps else left)
-                        recordings |= self._record(self.copies, numbers, policy, limit, budget)
-                    recording = recordings.pop(number)
-                    episode, is_stopped = recording.within(limit), recording.is_stopped
-                    self.steps_taken += episode.length
+                    break
                 if not (is_stopped and played):
                     played.append(episode)
                 if is_stopped:
@@ -180,37 +186,48 @@ class Evaluator:
         is_cut = player.cut_off or player.running
         return Played(player.episode_return, player.episode_length, is_cut), player.running
 
-    def _record(
-        self, copies: "Copies", episodes: range, policy: Policy, limit: int, steps: int
-    ) -> dict[int, Recording]:
-        """Play the first of `episodes`, and those that a free copy can start within `steps`."""
-        state, waiting, before = self.player.state_dict(), iter(episodes), self.steps_taken
-        playing: dict[int, tuple[int, list[float]]] = {}
-        recordings: dict[int, Recording] = {}
+    def record(
+        self, plans: Iterable[Plan], limit: int, steps: int = sys.maxsize
+    ) -> list[Recording]:
+        """Play on the copies, for up to `limit` steps each. No episode starts after `steps`."""
+        copies = self.copies
+        assert copies is not None
+        waiting, before = iter(plans), self.steps_taken
+        playing: dict[int, tuple[Policy, Recording]] = {}
+        recordings: list[Recording] = []
 
         def begin(copy: int) -> None:
-            if self.steps_taken - before < steps and (number := next(waiting, None)) is not None:
-                seed = episode_seed(self.seed, number, evaluation=True)
-                copies.reset(copy, seed, state, limit, frozen=True)
-                playing[copy] = number, []
+            if self.steps_taken - before < steps and (plan := next(waiting, None)):
+                seed = episode_seed(self.seed, plan.episode, evaluation=True)
+                copies.reset(copy, seed, plan.player, limit, frozen=True)
+                recordings.append(Recording())
+                playing[copy] = plan.policy, recordings[-1]
 
         for copy in range(copies.count):
             begin(copy)
         while playing:
             is_stopping = self.should_stop()
-            for copy, (number, returns) in list(playing.items()):
+            for copy, (policy, recording) in list(playing.items()):
                 outcome = copies.receive(copy, self.reader)
-                returns.append(outcome.episode_return)
+                recording.returns.append(outcome.episode_return)
                 if outcome.running and not is_stopping:
                     copies.step(copy, policy())
-                    self.steps_taken += 1  # For now, so that the progress display moves.
+                    self.steps_taken += 1  # Only for now, so that the progress display moves.
                     continue
-                recordings[number] = Recording(returns, outcome.cut_off, outcome.running)
+                recording.cut_off, recording.is_stopped = outcome.cut_off, outcome.running
                 del playing[copy]
                 if not is_stopping:
                     begin(copy)
         self.steps_taken = before
         return recordings
+
+    def take(self, recording: Recording, limit: int) -> Played:
+        """A recorded episode, as if it were played now for up to `limit` steps."""
+        recorded = len(recording.returns) - 1
+        length = min(limit, recorded)
+        self.steps_taken += length
+        is_cut = recording.cut_off or recording.is_stopped or length < recorded
+        return Played(recording.returns[length], length, is_cut)
 
     def random_policy(self) -> Policy:
         """Any allowed action, with equal chances."""
