@@ -18,12 +18,13 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 
 from vrail_pl.cli import main as command
@@ -37,20 +38,17 @@ JOBS = {
         *("--data.rollouts_per_cycle", "2", *_OFTEN),
     ],
     "CartPole, autograd": [
-        *(
-            "--env",
-            "CartPole-v1",
-            "--steps",
-            "600",
-            "--agent.updates_per_step",
-            "1",
-            "--agent.backend",
-            "autograd",
-        ),
-        *("--agent.warmup_steps", "200", "--data.rollout_steps", "100"),
-        *("--data.rollouts_per_cycle", "3", *_OFTEN),
+        *("--env", "CartPole-v1", "--steps", "600", "--agent.backend", "autograd"),
+        *("--agent.updates_per_step", "1", "--agent.warmup_steps", "200"),
+        *("--data.rollout_steps", "100", "--data.rollouts_per_cycle", "3", *_OFTEN),
+    ],
+    "Taxi, 2 copies": ["--env", "Taxi-v4", "--envs", "2", "--steps", "4000", *_OFTEN],
+    "CartPole, 3 copies, replay wraps": [
+        *("--env", "CartPole-v1", "--envs", "3", "--steps", "4000"),
+        *("--data.capacity", "2000", *_OFTEN),
     ],
 }
+_MARK = "VRAIL_VICTIM"  # An environment variable, which every process that a run starts inherits.
 
 
 def outcome(folder: Path) -> dict[str, Any]:
@@ -90,9 +88,17 @@ def exit_status(child: int) -> int:
 
 
 def _quietly(words: Sequence[str], prepare: Callable[[], object] = lambda: None) -> int:
+    os.setpgid(0, 0)
+    os.environ[_MARK] = words[words.index("--out") + 1]
     sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     prepare()
     return command(words)
+
+
+def _started_by(folder: Path) -> list[psutil.Process]:
+    """The live processes that the run in `folder` has started."""
+    processes = psutil.process_iter(["environ"])
+    return [x for x in processes if (x.info["environ"] or {}).get(_MARK) == str(folder)]
 
 
 @cache
@@ -122,7 +128,9 @@ class Victim:
             with tempfile.TemporaryDirectory(dir=self.scratch) as name:
                 folder = Path(name, "run")
                 status = kill(self, folder)
-                assert status <= 0 or status in (130, 143), f"The run failed with {status}."
+                is_expected = status in (130, 143) or (status, kill) == (1, Victim.of_a_worker)
+                assert status <= 0 or is_expected, f"The run failed with {status}."
+                self._await_workers(folder)
                 if status:  # A run that finished first does not count.
                     mid_write = any(folder.glob(".*.partial"))
                     return mid_write, self._run(folder) == 0 and outcome(folder) == self.expected
@@ -130,8 +138,17 @@ class Victim:
 
     def by_signal(self, folder: Path, number: int = signal.SIGKILL) -> int:
         child = fork(partial(_quietly, self._words(folder)))
+        os.setpgid(child, child)
         time.sleep(self.rng.uniform(0, self.seconds))
-        os.kill(child, number)
+        # A terminal or a scheduler signals the workers too, but they must notice a SIGKILL.
+        (os.kill if number == signal.SIGKILL else os.killpg)(child, number)
+        return exit_status(child)
+
+    def of_a_worker(self, folder: Path) -> int:
+        child = fork(partial(_quietly, self._words(folder)))
+        time.sleep(self.rng.uniform(0, self.seconds))
+        with suppress(IndexError, psutil.NoSuchProcess):  # There is none at this moment.
+            self.rng.choice(psutil.Process(child).children()).kill()
         return exit_status(child)
 
     def inside_a_write(self, folder: Path) -> int:
@@ -163,6 +180,12 @@ class Victim:
             process.kill()
         return process.returncode
 
+    def _await_workers(self, folder: Path) -> None:
+        deadline = time.monotonic() + 20
+        while survivors := _started_by(folder):
+            assert time.monotonic() < deadline, f"{survivors} outlived the run."
+            time.sleep(0.1)
+
     def _words(self, folder: Path) -> list[str]:
         return ["fit", *self.job, "--out", str(folder), "--resume"]
 
@@ -179,6 +202,7 @@ KILLS: dict[str, tuple[Callable[[Victim, Path], int], int]] = {
     "SIGINT at a random time": (partial(Victim.by_signal, number=signal.SIGINT), 1),
     "SIGKILL of a new process during start-up": (Victim.during_start_up, 1),
 }
+_OF_A_WORKER = "SIGKILL of a worker at a random time"
 
 
 def main() -> int:
@@ -188,18 +212,25 @@ def main() -> int:
     arguments = parser.parse_args()
     rng = random.Random(arguments.seed)
     order = [name for name, (_, share) in KILLS.items() for _ in range(share)]
-    kills, mid_writes, identical = Counter[str](), Counter[str](), Counter[str]()
+    kills, with_copies, mid_writes, identical = (Counter[str]() for _ in range(4))
     with tempfile.TemporaryDirectory() as scratch:
         victims = [Victim(job, Path(scratch, name), rng) for name, job in JOBS.items()]
         for trial in range(arguments.kills):
-            name = order[trial % len(order)]
-            mid_write, same = victims[trial % len(victims)].trial(KILLS[name][0])
+            victim = victims[(trial + trial // len(order)) % len(victims)]
+            name, has_copies = order[trial % len(order)], "--envs" in victim.job
+            kill = KILLS[name][0]
+            if has_copies and trial % len(order) == 0:
+                name, kill = _OF_A_WORKER, Victim.of_a_worker
+            mid_write, same = victim.trial(kill)
             kills[name] += 1
+            with_copies[name] += has_copies
             mid_writes[name] += mid_write
             identical[name] += same
-    print("| Kill | Runs | Left an unfinished file | Resumed identically |\n|---|---|---|---|")
+    print("| Kill | Runs | With several copies | Left an unfinished file | Resumed identically |")
+    print("|---|---|---|---|---|")
     for name in kills:
-        print(f"| {name} | {kills[name]} | {mid_writes[name]} | {identical[name]} |")
+        counts = (str(x[name]) for x in (kills, with_copies, mid_writes, identical))
+        print(f"| {name} | {' | '.join(counts)} |")
     return int(identical != kills)
 
 

@@ -5,7 +5,6 @@ import sys
 import warnings
 from argparse import ArgumentParser, Namespace
 
-from vrail_pl._utils.importing import quick_imports
 from vrail_pl.cli._overrides import parse_value
 
 _NUMBERS = "seed", "cycles", "steps", "envs"
@@ -61,5 +60,5 @@ def run(arguments: Namespace) -> None:
     else:
         with warnings.catch_warnings():
             warnings.showwarning = show_warning
-            folder = train_in_folder(config, out, resume=resume, importing=quick_imports)
+            folder = train_in_folder(config, out, resume=resume, is_command=True)
         print_results(folder)

@@ -37,8 +37,8 @@ def check_env(player: Player) -> dict[str, Any]:
     columns = sum(feature.width for feature in task.potential_features)
     unmasked = "not offered" if player.settings.masks else "turned off"
     return {
-        "Observation space": str(env.observation_space)[:400],
-        "Action space": f"{env.action_space}: {task.n_actions} actions",
+        "Observation space": _described(env.observation_space),
+        "Action space": f"{_described(env.action_space)}: {task.n_actions} actions",
         "Features": _features(task),
         "Potential sees": f"{len(task.potential_names)} features in {columns} columns",
         "Images": listing(map(str, task.image_shapes)) or None,
@@ -51,6 +51,10 @@ def check_env(player: Player) -> dict[str, Any]:
         "Seed repeats": "yes" if repeats else "no: draw random numbers from self.np_random",
         "Exact evaluation": "yes" if table_of(player) else "no trustworthy transition table",
     }
+
+
+def _described(space: object) -> str:
+    return " ".join(str(space).split())[:400]
 
 
 def _copies_advice(step_seconds: float, task: Task, *, waits: bool) -> str:
@@ -70,6 +74,8 @@ def _features(task: Task) -> str:
     shown = [f for f in task.features if not f.cell or f.cell[:2] == (0, 0)]
     described = (f"{f.name} ({listing(f.labels, 6)})" if f.labels else f.name for f in shown)
     rest = ", and the same for every other cell" * (len(shown) < len(task.features))
+    if not rest and all(feature.name.startswith("obs[") for feature in shown):
+        rest = ". Name them with features.names."
     return f"{len(task.features)}: {listing(described, _MOST_NAMES)}{rest}"
 
 

@@ -20,7 +20,14 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from vrail_pl._utils.errors import InputError, located
 from vrail_pl.envs import interface
 from vrail_pl.envs.playing import Player
-from vrail_pl.envs.worker import SECONDS_TO_CLOSE, STOP_SIGNALS, Blueprint, Failure, Outcome, Worker
+from vrail_pl.envs.copy_worker import (
+    SECONDS_TO_CLOSE,
+    STOP_SIGNALS,
+    Blueprint,
+    Failure,
+    Outcome,
+    CopyWorker,
+)
 from vrail_pl.features.reading import Reader
 
 
@@ -68,7 +75,7 @@ class Copies:
                 # loky neither forks this process's threads, nor runs the main script again. A
                 # daemon could not start a simulator's processes.
                 self._vector = gym.vector.AsyncVectorEnv(
-                    [partial(Worker, os.getpid())] * self.count,
+                    [partial(CopyWorker, os.getpid())] * self.count,
                     shared_memory=False,
                     context="loky",
                     daemon=False,

@@ -57,7 +57,7 @@ class Failure(NamedTuple):
     is_input_error: bool
 
 
-class Worker(gym.Env):
+class CopyWorker(gym.Env):
     """Has the look of an environment, so that `AsyncVectorEnv` runs it and passes on calls."""
 
     observation_space = action_space = gym.spaces.Discrete(1)
