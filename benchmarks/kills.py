@@ -48,7 +48,6 @@ JOBS = {
         *("--data.capacity", "2000", *_OFTEN),
     ],
 }
-_MARK = "VRAIL_VICTIM"  # An environment variable, which every process that a run starts inherits.
 
 
 def outcome(folder: Path) -> dict[str, Any]:
@@ -88,17 +87,15 @@ def exit_status(child: int) -> int:
 
 
 def _quietly(words: Sequence[str], prepare: Callable[[], object] = lambda: None) -> int:
-    os.setpgid(0, 0)
-    os.environ[_MARK] = words[words.index("--out") + 1]
     sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     prepare()
     return command(words)
 
 
-def _started_by(folder: Path) -> list[psutil.Process]:
-    """The live processes that the run in `folder` has started."""
-    processes = psutil.process_iter(["environ"])
-    return [x for x in processes if (x.info["environ"] or {}).get(_MARK) == str(folder)]
+def _is_running_in(group: int, process: psutil.Process) -> bool:
+    with suppress(ProcessLookupError, psutil.NoSuchProcess):
+        return os.getpgid(process.pid) == group and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 @cache
@@ -130,22 +127,21 @@ class Victim:
                 status = kill(self, folder)
                 is_expected = status in (130, 143) or (status, kill) == (1, Victim.of_a_worker)
                 assert status <= 0 or is_expected, f"The run failed with {status}."
-                self._await_workers(folder)
+                self._await_workers()
                 if status:  # A run that finished first does not count.
                     mid_write = any(folder.glob(".*.partial"))
                     return mid_write, self._run(folder) == 0 and outcome(folder) == self.expected
         raise RuntimeError("The runs keep finishing before they are killed.")
 
     def by_signal(self, folder: Path, number: int = signal.SIGKILL) -> int:
-        child = fork(partial(_quietly, self._words(folder)))
-        os.setpgid(child, child)
+        child = self._start(folder)
         time.sleep(self.rng.uniform(0, self.seconds))
         # A terminal or a scheduler signals the workers too, but they must notice a SIGKILL.
         (os.kill if number == signal.SIGKILL else os.killpg)(child, number)
         return exit_status(child)
 
     def of_a_worker(self, folder: Path) -> int:
-        child = fork(partial(_quietly, self._words(folder)))
+        child = self._start(folder)
         time.sleep(self.rng.uniform(0, self.seconds))
         with suppress(IndexError, psutil.NoSuchProcess):  # There is none at this moment.
             self.rng.choice(psutil.Process(child).children()).kill()
@@ -180,9 +176,9 @@ class Victim:
             process.kill()
         return process.returncode
 
-    def _await_workers(self, folder: Path) -> None:
+    def _await_workers(self) -> None:
         deadline = time.monotonic() + 20
-        while survivors := _started_by(folder):
+        while survivors := [x for x in psutil.process_iter() if _is_running_in(self._group, x)]:
             assert time.monotonic() < deadline, f"{survivors} outlived the run."
             time.sleep(0.1)
 
@@ -190,7 +186,13 @@ class Victim:
         return ["fit", *self.job, "--out", str(folder), "--resume"]
 
     def _run(self, folder: Path, prepare: Callable[[], object] = lambda: None) -> int:
-        return exit_status(fork(partial(_quietly, self._words(folder), prepare)))
+        return exit_status(self._start(folder, prepare))
+
+    def _start(self, folder: Path, prepare: Callable[[], object] = lambda: None) -> int:
+        """In a process group of its own, which its workers share."""
+        self._group = child = fork(partial(_quietly, self._words(folder), prepare))
+        os.setpgid(child, child)
+        return child
 
 
 # Each with its share of ten kills.

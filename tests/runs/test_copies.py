@@ -19,6 +19,7 @@ from training import play, quiet_trainer, weights
 
 from vrail_pl import DQNAgent, InputError, ReplayDataModule, TabularAgent, fit
 from vrail_pl.agents.evaluation import Evaluator
+from vrail_pl.agents.protocol import greedy_policy
 from vrail_pl.replay.buffer_kernels import TERMINAL
 from vrail_pl.replay.collector import InexactResumeWarning
 from vrail_pl.study.paper.bonuses import TanhBonusAgent
@@ -130,16 +131,16 @@ def test_a_race_on_copies_has_the_returns_of_one_on_one_copy(data):
     alone, together = Evaluator(agent, data.player), Evaluator(agent, data.player)
     together.copies = data.collector.lend_copies()
 
-    def restore(moment):
+    def policy_of(moment):
         agent.load_state_dict(moment.state_dict)
+        return greedy_policy(copy.deepcopy(agent), data.player.reader)
 
     def play_alone(moment, number, limit):
-        restore(moment)
-        return alone.episodes(1, first_episode=7 + number, episode_limit=limit)[0]
+        return alone.episodes(1, None, 7 + number, episode_limit=limit, policy=policy_of(moment))[0]
 
     others = copy.deepcopy(candidates)
     race(others, play_alone, 150)
-    race(candidates, RaceOnCopies(together, candidates, restore, 7).play, 150)
+    race(candidates, RaceOnCopies(together, candidates, policy_of, 7).play, 150)
     assert [x.returns for x in candidates] == [x.returns for x in others]
     assert len({tuple(x.returns[:3]) for x in candidates}) > 1
     assert together.steps_taken == alone.steps_taken == 150
@@ -169,15 +170,16 @@ def test_wrappers_statistics_resume_exactly_and_are_handed_over(tmp_path, monkey
             {"class_path": "gymnasium.wrappers:TransformObservation", "init_args": rounded},
         ],
     }
-    run = quick_fit(tmp_path / "whole", env, envs=2, steps=300)
-    quick_fit(tmp_path / "parts", env, envs=2, steps=171)
-    quick_fit(tmp_path / "parts", env, envs=2, steps=300, resume=True)
+    settings = {"envs": 2, "agent.backend": "autograd", "agent.updates_per_step": 0.1}
+    run = quick_fit(tmp_path / "whole", env, steps=500, **settings)
+    quick_fit(tmp_path / "parts", env, steps=171, **settings)
+    quick_fit(tmp_path / "parts", env, steps=500, resume=True, **settings)
     assert outcome(tmp_path / "parts") == outcome(tmp_path / "whole")
     with run.evaluator() as evaluator:
         assert evaluator.env.get_wrapper_attr("obs_rms").count > 20
         assert evaluator.play(2, first_episode=1 << 32)._asdict() == run.summary["greedy_return"]
     with pytest.raises(InputError, match=r"envs \(2 to 3\)"):
-        quick_fit(tmp_path / "parts", env, envs=3, steps=400, resume=True)
+        quick_fit(tmp_path / "parts", env, steps=600, resume=True, **settings | {"envs": 3})
 
 
 def noted(folder, event):

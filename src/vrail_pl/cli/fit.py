@@ -5,6 +5,7 @@ import sys
 import warnings
 from argparse import ArgumentParser, Namespace
 
+from vrail_pl._utils.importing import quick_imports
 from vrail_pl.cli._overrides import parse_value
 
 _NUMBERS = "seed", "cycles", "steps", "envs"
@@ -37,10 +38,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from vrail_pl.cli._failures import show_warning
-    from vrail_pl.cli._results import print_results
-    from vrail_pl.config.loading import dump_yaml, read_layers
-    from vrail_pl.runs.fit import plan, train_in_folder
+    with quick_imports():
+        from vrail_pl.cli._failures import show_warning
+        from vrail_pl.cli._results import print_results
+        from vrail_pl.config.loading import dump_yaml, read_layers
+        from vrail_pl.runs.fit import plan, train_in_folder
 
     flags = {name: value for name, value in vars(arguments).items() if value is not None}
     settings = {

@@ -19,15 +19,15 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from vrail_pl._utils.errors import InputError, located
 from vrail_pl.envs import interface
-from vrail_pl.envs.playing import Player
 from vrail_pl.envs.copy_worker import (
     SECONDS_TO_CLOSE,
     STOP_SIGNALS,
     Blueprint,
+    CopyWorker,
     Failure,
     Outcome,
-    CopyWorker,
 )
+from vrail_pl.envs.playing import Player
 from vrail_pl.features.reading import Reader
 
 

@@ -1,18 +1,13 @@
 """The evaluation that ends a run: it chooses the policy to hand over, and measures that."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from vrail_pl.agents.dqn import DQNAgent
-from vrail_pl.agents.evaluation import (
-    FIRST_HELD_OUT_EPISODE,
-    Evaluator,
-    Played,
-    Policy,
-    Recording,
-    Returns,
-)
+from vrail_pl.agents.evaluation import FIRST_HELD_OUT_EPISODE, Evaluator, Played, Policy, Returns
+from vrail_pl.agents.protocol import greedy_policy
 from vrail_pl.config.settings import EvaluationSettings
 from vrail_pl.replay.datamodule import ReplayDataModule
 from vrail_pl.shaping.potential import PotentialFunction
@@ -20,6 +15,7 @@ from vrail_pl.training import allowance
 from vrail_pl.training.loop import BiLevelLoop
 from vrail_pl.training.moments import Moment
 from vrail_pl.training.race import race
+from vrail_pl.training.race_on_copies import RaceOnCopies
 from vrail_pl.training.verdict import judge
 
 # Where the settings give only one of the two.
@@ -104,22 +100,19 @@ class ClosingEvaluation:
             by_step.setdefault(moment.env_steps, replace(moment, returns=[]))
         affordable = max(1, int(steps / allowance.usual_length(collector)))
         episode_limit = allowance.episode_limit(collector)
-        ahead: dict[int, dict[int, Recording]] = {steps: {} for steps in by_step}
+        entrants = list(by_step.values())[:affordable]
+        on_copies = RaceOnCopies(self.evaluator, entrants, self._policy_of, _FIRST_RACE_EPISODE)
 
         def play(moment: Moment, episode: int, steps_left: int) -> Played:
             if self.evaluator.should_stop():
                 return Played(0.0, steps_left, cut_off=True)
-            policy = self._policy_of(moment)
             first, limit = _FIRST_RACE_EPISODE + episode, min(steps_left, episode_limit)
-            return self.evaluator.episodes(
-                1,
-                first_episode=first,
-                episode_limit=limit,
-                policy=policy,
-                ahead=ahead[moment.env_steps],
-            )[0]
+            if self.evaluator.copies:
+                return on_copies.play(moment, episode, limit)
+            policy = self._policy_of(moment)
+            return self.evaluator.episodes(1, None, first, episode_limit=limit, policy=policy)[0]
 
-        return race(list(by_step.values())[:affordable], play, steps)
+        return race(entrants, play, steps)
 
     def _policy_of(self, moment: Moment) -> Policy | None:
         """Make `moment` the one that plays. None stands for the loop's agent."""
@@ -130,6 +123,8 @@ class ClosingEvaluation:
         # Restoring takes longer than a short episode, and a compiled policy has its own weights.
         if isinstance(agent := self.loop.agent, DQNAgent):
             self._policies[moment] = agent.greedy(self.evaluator.reader)
+        if self.evaluator.copies and not self._policies.get(moment):  # Several play at once.
+            self._policies[moment] = greedy_policy(copy.deepcopy(agent), self.evaluator.reader)
         return self._policies.get(moment)
 
     def _play_at_random(self, steps: int, most: int) -> Returns | None:

@@ -1,11 +1,10 @@
 """The closing race's episodes, several at once."""
 
-import copy
 from collections.abc import Callable, Sequence
 from itertools import count, islice
+from typing import Any
 
-from vrail_pl.agents.evaluation import Evaluator, Plan, Played, Policy, Recording
-from vrail_pl.agents.protocol import greedy_policy
+from vrail_pl.agents.evaluation import Evaluator, Plan, Played, Recording
 from vrail_pl.training.moments import Moment
 from vrail_pl.training.race import ranked
 
@@ -16,7 +15,7 @@ class RaceOnCopies:
     Args:
         evaluator: Has the copies.
         candidates: Those in the race, which adds to their returns.
-        restore: Gives the evaluator's agent a candidate's weights.
+        policy_of: Gives a candidate's policy, which must hold while the others are made.
         first_episode: The number of the first round's episode.
     """
 
@@ -24,12 +23,11 @@ class RaceOnCopies:
         self,
         evaluator: Evaluator,
         candidates: Sequence[Moment],
-        restore: Callable[[Moment], None],
+        policy_of: Callable[[Moment], Any],
         first_episode: int,
     ) -> None:
         self.evaluator, self.candidates = evaluator, candidates
-        self.restore, self.first_episode = restore, first_episode
-        self._policies: dict[Moment, Policy] = {}
+        self.policy_of, self.first_episode = policy_of, first_episode
         self._recordings: dict[tuple[Moment, int], Recording] = {}
 
     def play(self, candidate: Moment, round_number: int, limit: int) -> Played:
@@ -49,12 +47,5 @@ class RaceOnCopies:
             if number >= len(moment.returns) and (moment, number) not in self._recordings
         )
         wanted = list(islice(unplayed, self.evaluator.copies.count))
-        plans = [Plan(self.first_episode + n, self._policy(x), x.player) for x, n in wanted]
+        plans = [Plan(self.first_episode + n, self.policy_of(x), x.player) for x, n in wanted]
         self._recordings.update(zip(wanted, self.evaluator.record(plans, limit), strict=True))
-
-    def _policy(self, candidate: Moment) -> Policy:
-        if candidate not in self._policies:
-            self.restore(candidate)
-            agent = copy.deepcopy(self.evaluator.agent)
-            self._policies[candidate] = greedy_policy(agent, self.evaluator.reader)
-        return self._policies[candidate]
