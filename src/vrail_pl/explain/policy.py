@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
-from scipy.optimize import minimize
 
 from vrail_pl.estimators.design import Block, Design, Sample
 from vrail_pl.explain.evidence import Visits
@@ -132,6 +131,8 @@ class _Choices:
 
     def solve(self, design: Design) -> np.ndarray:
         """The solution [unknowns, actions], with each term centred."""
+        from scipy.optimize import minimize  # It is slow to import, and `fit` never needs it.
+
         states, actions = self.allowed.shape
         x, penalty = design.matrix(), design.penalty()
         gram = design.moments(np.zeros((states, 1)), np.ones(states))[0]
