@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
@@ -20,6 +21,7 @@ from training import play, quiet_trainer, weights
 from vrail_pl import DQNAgent, InputError, ReplayDataModule, TabularAgent, fit
 from vrail_pl.agents.evaluation import Evaluator
 from vrail_pl.agents.protocol import greedy_policy
+from vrail_pl.envs.copies import Copies
 from vrail_pl.replay.buffer_kernels import TERMINAL
 from vrail_pl.replay.collector import InexactResumeWarning
 from vrail_pl.study.paper.bonuses import TanhBonusAgent
@@ -57,7 +59,12 @@ def data(diaries):
 
 
 def test_no_transition_crosses_episodes_or_copies(data):
-    play(data, new_agent(data), 250)
+    """Not even where training goes on after a failure in the middle of a step."""
+    agent = new_agent(data)
+    play(data, agent, 220)
+    with patch.object(Copies, "receive", side_effect=OSError), pytest.raises(OSError):
+        play(data, agent, 1)
+    play(data, agent, 30)
     buffer, slots = data.buffer, data.buffer.left_slots()
     frames = buffer.ring.frames[slots]
     before, after = buffer.states(slots), buffer.states(frames["successor"])

@@ -114,7 +114,7 @@ class AgentModule(PlayingModule):
                 metrics.log_rows(self.trainer, [metrics.axes(batch.collector) | row])
             self._epoch_returns = []
             return
-        batch.can_pause_anywhere = getattr(self, "can_pause_anywhere", False)
+        batch.prepare_for(self)
         first = batch.progress.rollout_first_episode
         loss = self.play(batch).get("loss")
         self._epoch_returns += [episode.total_reward for episode in batch.episodes[first:]]

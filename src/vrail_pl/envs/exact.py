@@ -60,12 +60,10 @@ class TransitionTable:
 
     def reachable(self) -> np.ndarray:
         """Flags [states] for those in which an agent can ever have to act."""
-        reached = self.start > 0
+        reached, goes_on = self.start > 0, (self.probability > 0) & ~self.terminal
         while True:
             grown = reached.copy()
-            grown[self.successor[reached][((self.probability > 0) & ~self.terminal)[reached]]] = (
-                True
-            )
+            grown[self.successor[reached][goes_on[reached]]] = True
             if (grown == reached).all():
                 return reached
             reached = grown

@@ -18,6 +18,7 @@ from vrail_pl.replay.buffer_kernels import OPEN, TERMINAL
 
 if TYPE_CHECKING:
     from vrail_pl.envs.copies import Copies
+    from vrail_pl.envs.copy_worker import Outcome
 
 # An agent that cannot pause at any step may learn from whole episodes, so it keeps longer ones.
 _SPLIT_STEPS, _SPLIT_STEPS_OF_OTHER_AGENTS = 1000, 10_000
@@ -147,6 +148,7 @@ class Collector:
 
     def prepare_for(self, agent: Any) -> None:
         """Get ready for `agent` to play, or refuse it."""
+        self.can_pause_anywhere = getattr(agent, "can_pause_anywhere", False)
 
     def pause_at(self, step: int, deadline: float) -> None:
         """Pause at `step` or once `time.monotonic()` passes `deadline`, if the agent can."""
@@ -216,7 +218,8 @@ class Collector:
         progress.steps += 1
         progress.actions.append(action)
         if not player.running:
-            self._record_episode()
+            self._record_episode(player)
+            progress.finished_actions, progress.actions = progress.actions, []
         elif progress.steps >= self._last_step or monotonic() > self._deadline:
             self.running = False
         return reward
@@ -227,11 +230,9 @@ class Collector:
             self.player.reset(episode_seed(self.seed, len(self.episodes)))
             self.buffer.append(-1, 0.0, OPEN)
 
-    def _record_episode(self) -> None:
-        player, progress = self.player, self.progress
-        facts = player.episode_return, player.episode_length, self.epsilon, player.cut_off
-        self.episodes.append(Episode(len(self.episodes) + 1, progress.steps, *facts))
-        progress.finished_actions, progress.actions = progress.actions, []
+    def _record_episode(self, ended: "Player | Outcome") -> None:
+        facts = ended.episode_return, ended.episode_length, self.epsilon, ended.cut_off
+        self.episodes.append(Episode(len(self.episodes) + 1, self.progress.steps, *facts))
         self.running = False
 
     def _rollout_is_over(self) -> bool:

@@ -8,11 +8,12 @@ import numpy as np
 from vrail_pl._utils.errors import InputError
 from vrail_pl.config.settings import DataSettings
 from vrail_pl.envs.copies import Copies
+from vrail_pl.envs.copy_worker import Outcome
 from vrail_pl.envs.making import episode_seed
 from vrail_pl.envs.playing import Player
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.buffer_kernels import OPEN, TERMINAL
-from vrail_pl.replay.collector import Collector, Episode, warn_of_inexact_resume
+from vrail_pl.replay.collector import Collector, warn_of_inexact_resume
 
 _NEEDS_ONE_COPY = (
     "{} plays one episode at a time, so it cannot use several copies of the environment. Set "
@@ -81,6 +82,7 @@ class TurnCollector(Collector):
         decisive = next((vars(x) for x in type(agent).__mro__ if names & vars(x).keys()), None)
         if not (decisive and decisive.get("can_take_turns")):
             raise InputError(_NEEDS_ONE_COPY.format(type(agent).__name__))
+        super().prepare_for(agent)
         self._has_agent = True
         self.copies.open()
 
@@ -97,14 +99,20 @@ class TurnCollector(Collector):
         return self.streams[self.turn].note
 
     def step(self, action: int) -> float | None:  # type: ignore[override]
-        stream = self.streams[self.turn]
+        stream, following = self.streams[self.turn], (self.turn + 1) % len(self.streams)
+        # Nothing is noted before the answer has come, so a failure leaves a state that can resume.
+        self.running, self.is_displaced = False, True
         if stream.episode is None:
-            self._begin(self.turn)
+            self._reset(self.turn, self._episodes_begun, stream)
+        else:
+            self.copies.step(self.turn, action)
+        outcome = self.copies.receive(following, self.reader)
+        if stream.episode is None:
+            self._number_episode(stream)
         else:
             stream.actions.append(action)
-            self.copies.step(self.turn, action)
-        self.turn, self.running = (self.turn + 1) % len(self.streams), False
-        return self._store()
+        self.turn, self.is_displaced = following, False
+        return self._store(outcome)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -118,15 +126,15 @@ class TurnCollector(Collector):
         self.streams = [Stream(**x | {"actions": list(x["actions"])}) for x in state["streams"]]
         self.turn, self._episodes_begun = state["turn"], state["episodes_begun"]
 
-    def _begin(self, copy: int) -> None:
-        stream = self.streams[copy]
+    def _reset(self, copy: int, episode: int, stream: Stream) -> None:
+        self.copies.reset(copy, episode_seed(self.seed, episode), stream.player)
+
+    def _number_episode(self, stream: Stream) -> None:
         stream.episode, stream.actions = self._episodes_begun, []
         self._episodes_begun += 1
-        self.copies.reset(copy, episode_seed(self.seed, stream.episode), stream.player)
 
-    def _store(self) -> float | None:
-        stream, progress = self.streams[self.turn], self.progress
-        outcome = self.copies.receive(self.turn, self.reader)
+    def _store(self, outcome: Outcome) -> float | None:
+        stream = self.streams[self.turn]
         self.terminated = outcome.terminated or (self._limits_terminate and outcome.truncated)
         if outcome.state_dict and self.turn == 0:
             self.player.load_state_dict(outcome.state_dict)
@@ -136,19 +144,21 @@ class TurnCollector(Collector):
         self.buffer.append(
             stream.actions[-1], outcome.reward, TERMINAL if self.terminated else OPEN
         )
-        progress.steps += 1
+        self.progress.steps += 1
         if not outcome.running:
-            facts = outcome.episode_return, outcome.episode_length, self.epsilon, outcome.cut_off
-            self.episodes.append(Episode(len(self.episodes) + 1, progress.steps, *facts))
+            self._record_episode(outcome)
             stream.player, stream.episode, stream.actions = outcome.state_dict or {}, None, []
         return outcome.reward
 
     def _enter_episode(self) -> None:
-        if not self.streams:
-            self.streams = [Stream(self.player.state_dict()) for _ in range(self.copies.count)]
-            for copy in range(self.copies.count):
-                self._begin(copy)
-            self._store()
+        if self.streams:
+            return
+        streams = [Stream(self.player.state_dict(), copy) for copy in range(self.copies.count)]
+        for copy, stream in enumerate(streams):
+            self._reset(copy, copy, stream)
+        outcome = self.copies.receive(0, self.reader)
+        self.streams, self._episodes_begun = streams, len(streams)
+        self._store(outcome)
 
     @property
     def _steps_since_episode_end(self) -> int:
@@ -164,7 +174,6 @@ class TurnCollector(Collector):
             self.is_retracing = False
         if self._is_interrupted:
             return
-        self.is_displaced = False
         if strays:
             warn_of_inexact_resume()
         for copy, stream in enumerate(self.streams):
@@ -173,9 +182,11 @@ class TurnCollector(Collector):
                 if copy in strays:
                     stream.episode, stream.actions = None, []
             elif copy in strays:
-                self._begin(copy)
+                self._reset(copy, self._episodes_begun, stream)
+                self._number_episode(stream)
             elif stream.actions:
                 self.copies.step(copy, stream.actions[-1])
+        self.is_displaced = False
 
     def _retrace(self) -> set[int]:
         """Play each episode again, as far as it is stored. Returns the copies that strayed."""
@@ -183,7 +194,7 @@ class TurnCollector(Collector):
         for copy, stream in enumerate(self.streams):
             if stream.episode is None:
                 continue
-            self.copies.reset(copy, episode_seed(self.seed, stream.episode), stream.player)
+            self._reset(copy, stream.episode, stream)
             turns_ago = (self.turn - copy) % len(self.streams)
             if stream.actions or not turns_ago:  # Otherwise that reset is what it was at.
                 answered = stream.actions[:-1] if turns_ago else stream.actions

@@ -137,7 +137,7 @@ class BiLevelLoop(PlayingModule):
         """
         progress, losses, weights = collector.progress, list[float](), list[float]()
         callbacks: list[Any] = [x for x in self.trainer.callbacks if hasattr(x, "on_steps")]  # type: ignore[attr-defined]
-        collector.can_pause_anywhere = getattr(self.agent, "can_pause_anywhere", False)
+        collector.prepare_for(self.agent)
         while True:
             due = [_next_multiple(progress.steps, x.every_steps) for x in callbacks]
             deadline = min((x.deadline for x in callbacks), default=math.inf)
