@@ -9,6 +9,7 @@ from training import quiet_trainer
 
 from vrail_pl import Feature, InputError, PotentialEstimator
 from vrail_pl.config.potential import EstimatorSettings
+from vrail_pl.estimators.forms import Linear, Quadratic
 
 MIXED = (Feature.categorical("colour", "rgb"), Feature(name="height"), Feature(name="speed"))
 
@@ -145,6 +146,18 @@ def test_the_papers_fifty_steps_of_adam_move_each_weight_by_at_most_a_half():
     for expected in 0.5, 1.0:
         estimator.fit([[0], [1]], [1000.0, -1000.0])
         np.testing.assert_allclose(estimator.potential().linear, [expected, -expected], atol=1e-3)
+
+
+@pytest.mark.parametrize(("name", "form"), [("linear", Linear), ("quadratic", Quadratic)])
+def test_merging_repeated_states_leaves_the_gradient_steps_as_they_were(name, form):
+    rng = np.random.default_rng(0)
+    values = mixed_values(40)[rng.integers(40, size=500)]
+    targets = linear_truth(values) - 100 + rng.normal(size=500)
+    # Inside another module it is a custom form, which autograd fits to every row.
+    forms = name, lambda features: nn.Sequential(form(features))
+    merged, plain = (fitted(MIXED, values, targets, form=x, solver="gradient") for x in forms)
+    assert merged.form.weights.abs().max() > 0.1
+    torch.testing.assert_close(merged.form.weights, plain.form[0].weights, atol=1e-9, rtol=0)
 
 
 def test_the_gradient_solver_keeps_the_scaling_of_its_first_fit():

@@ -19,6 +19,7 @@ from vrail_pl.config import references
 from vrail_pl.config.potential import SOLVED_FORMS, EstimatorSettings
 from vrail_pl.estimators.additive import Additive
 from vrail_pl.estimators.bounded import BoundedLinear
+from vrail_pl.estimators.descent import descend
 from vrail_pl.estimators.forms import FORMS, Form, rescaled
 from vrail_pl.features import feature as named
 from vrail_pl.features.feature import Feature
@@ -242,30 +243,21 @@ class PotentialEstimator(LightningModule):
                 solved.rescale(*change.repeat_interleave(widths, dim=1))
             self.center.copy_(center)
             self.scale.copy_(scale)
-        x, wanted = self._encode(self.center.new_tensor(values)), self.center.new_tensor(targets)
         before = [parameter.detach().clone() for parameter in self.form.parameters()]
         if solved:
-            solved.solve(x, wanted, self.settings.penalties(len(x)))
+            x = self._encode_array(values)
+            solved.solve(x, x.new_tensor(targets), self.settings.penalties(len(x)))
+            fitted = self.form(x).numpy(force=True)
         else:
-            self._descend(x, wanted)
+            fitted = descend(self.form, self._encode_array, values, targets, self.settings)
+        self.last_fit = self.potential()
         with torch.no_grad():
-            fitted, self.last_fit = self.form(x).numpy(force=True), self.potential()
             for parameter, old in zip(self.form.parameters(), before, strict=True):
                 parameter.lerp_(old, 1 - step)
         return fitted
 
-    @torch.enable_grad()
-    def _descend(self, x: torch.Tensor, targets: torch.Tensor) -> None:
-        """As in the paper: full batches, with a fresh Adam that starts from the last weights."""
-        optimizer = torch.optim.Adam(self.form.parameters(), lr=self.settings.learning_rate)
-        for _ in range(self.settings.epochs):
-            optimizer.zero_grad()
-            fitted = self.form(x)
-            if fitted.shape != targets.shape:
-                raise InputError(f"A form must map x to shape [n], not to {list(fitted.shape)}.")
-            nn.functional.mse_loss(fitted, targets).backward()
-            optimizer.step()
-        optimizer.zero_grad()
+    def _encode_array(self, values: np.ndarray) -> torch.Tensor:
+        return self._encode(self.center.new_tensor(values))
 
 
 def _as_feature(given: str | Mapping[str, Any] | Feature) -> Feature:

@@ -66,6 +66,11 @@ class Form(nn.Module):
                 weights[..., -1] += weights[..., :-1] @ shift
                 weights[..., :-1] *= stretch
 
+    def gradient(self, x: torch.Tensor, slopes: torch.Tensor) -> torch.Tensor:
+        """Of the weights, for a loss with these `slopes` [n] in the outputs at `x`."""
+        x = self._extended(x)
+        return slopes @ x if self.degree == 1 else (x.T * slopes) @ x
+
     def polynomial(self) -> tuple[float, np.ndarray, np.ndarray | None]:
         """The constant, linear and quadratic weights."""
         raise NotImplementedError
