@@ -3,10 +3,12 @@ import re
 import time
 
 import gymnasium as gym
+import numba
 from rich.console import Console
 from running import quick_fit
 
 from vrail_pl._utils import progress
+from vrail_pl.callbacks.base import LoopCallback
 
 SHOWN = {"enable_progress_bar": True}
 
@@ -46,3 +48,15 @@ def test_a_terminal_gets_a_bar_and_its_cursor_back(tmp_path, monkeypatch):
     assert f"cycle 3/3 | {summary['env_steps']} steps | {summary['episodes']} episodes" in drawn
     assert f"greedy {summary['evaluations'][-1]['mean']:.4g}" in drawn
     assert drawn.rfind("\x1b[?25h") > drawn.rfind("\x1b[?25l")
+
+
+def test_compiling_is_announced_once_and_the_last_line_is_not_repeated(tmp_path, capsys):
+    class Compiling(LoopCallback):
+        def on_rollout_end(self, report):
+            numba.njit(lambda: 0)()
+
+    quick_fit(tmp_path, cycles=1, trainer=SHOWN, callbacks=[Compiling()])
+    assert capsys.readouterr().err.count("Compiling for this processor") == 1
+    with progress.ProgressBar(lambda: ("done", 1.0)):
+        pass
+    assert capsys.readouterr().err == "done\n"

@@ -40,6 +40,7 @@ class ProgressBar:
         )
         self._task = self._bar.add_task("", total=1, left="")
         self._pace: deque[tuple[float, float]] = deque(maxlen=_ADVANCES_IN_PACE)
+        self._line = ""
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._follow, daemon=True)
 
@@ -55,7 +56,7 @@ class ProgressBar:
         if self._shown:
             self._closing.set()
             self._thread.join()
-            self.refresh()
+            self.refresh(repeat=False)
         if self._has_bar:
             self._bar.stop()
 
@@ -63,16 +64,21 @@ class ProgressBar:
         """Write a line that stays, above the bar."""
         self._console.out(printable(line), highlight=False)
 
-    def refresh(self) -> None:
-        """Show the status now."""
+    def forget_pace(self) -> None:
+        """After a delay that will not come again."""
+        self._pace = deque(maxlen=_ADVANCES_IN_PACE)
+
+    def refresh(self, *, repeat: bool = True) -> None:
+        """Show the status now. Without `repeat`, a plain line is left out if it is the last one."""
         text, share = self._status()
         left = self._time_left(share)
         if self._has_bar:
             self._bar.update(
                 self._task, description=printable(text), completed=share, left=left, refresh=True
             )
-        else:
-            self.print(f"{text} | {left}" if left else text)
+        elif (line := f"{text} | {left}" if left else text) != self._line or repeat:
+            self._line = line
+            self.print(line)
 
     def _follow(self) -> None:
         seconds = _SECONDS_BETWEEN_FRAMES if self._has_bar else SECONDS_BETWEEN_LINES
@@ -81,9 +87,10 @@ class ProgressBar:
 
     def _time_left(self, share: float) -> str:
         """From the work done while it was shown, so a resumed run's head start is not speed."""
-        if not self._pace or share > self._pace[-1][1]:
-            self._pace.append((monotonic(), share))
-        (start, share_then), (now, share) = self._pace[0], self._pace[-1]
+        pace = self._pace
+        if not pace or share > pace[-1][1]:
+            pace.append((monotonic(), share))
+        (start, share_then), (now, share) = pace[0], pace[-1]
         if not share_then < share < 1:
             return ""
         minutes, seconds = divmod(round((1 - share) * (now - start) / (share - share_then)), 60)

@@ -6,13 +6,13 @@ import sys
 from contextlib import suppress
 
 from vrail_pl._utils.worker import ProcessWorker, Worker
-from vrail_pl.callbacks.wandb_session import is_disabled
+from vrail_pl.callbacks import wandb_session
 from vrail_pl.config.settings import Config
 
 
 def reporting_worker(config: Config) -> Worker:
     """A second process where one pays. It gets ready while this one imports torch."""
-    logs = not is_disabled(config.wandb)
+    logs = not wandb_session.is_disabled(config.wandb)
     # The user's own code may open a W&B run, which only this process could log to.
     is_shared = config.trainer.logger or config.trainer.callbacks or "wandb" in sys.modules
     is_early = "pytorch_lightning" not in sys.modules
@@ -32,9 +32,7 @@ def _warm_up(logs: bool, plots: bool) -> None:
     gc.disable()
     with suppress(Exception):
         if logs:
-            import wandb
-
-            wandb.Table(["number"], [[0]])  # It imports pandas, where that is installed.
+            wandb_session.prepare()
         if plots:
             from vrail_pl.report.figures import new_axes, png
 

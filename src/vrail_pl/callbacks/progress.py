@@ -3,12 +3,29 @@
 from contextlib import ExitStack
 from typing import Any
 
+from numba.core import event
+
 from vrail_pl._utils.progress import ProgressBar
 from vrail_pl.callbacks.base import LoopCallback
 from vrail_pl.callbacks.budget import Budget
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
 
 _SHOWN = {"train/moving_average": "average {:.4g}", "eval/greedy_return": "greedy {:.4g}"}
+
+
+class _CompilingNotice(event.Listener):
+    """Says once why nothing moves. Loading from Numba's cache is not reported to it."""
+
+    def __init__(self, bar: ProgressBar) -> None:
+        self._bar, self._has_said = bar, False
+
+    def on_start(self, _: Any) -> None:
+        if not self._has_said:
+            self._has_said = True
+            self._bar.print("Compiling for this processor. Later runs do not need to.")
+
+    def on_end(self, _: Any) -> None:
+        self._bar.forget_pace()
 
 
 class ProgressDisplay(LoopCallback):
@@ -25,7 +42,8 @@ class ProgressDisplay(LoopCallback):
         self._display = ExitStack()
 
     def on_train_start(self, *_: Any) -> None:
-        self._display.enter_context(ProgressBar(self.status))
+        bar = self._display.enter_context(ProgressBar(self.status))
+        self._display.enter_context(event.install_listener("numba:compile", _CompilingNotice(bar)))
 
     def on_metrics(self, row: dict[str, float]) -> None:
         self._latest |= row

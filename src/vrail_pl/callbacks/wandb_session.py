@@ -108,6 +108,15 @@ def destination(settings: WandbSettings) -> tuple[str | None, str]:
     return team or settings.entity or known.entity, project
 
 
+def prepare() -> None:
+    """Do what is slow about a first run, short of opening one."""
+    import wandb
+
+    wandb.Table(["number"], [[0]])  # It imports pandas, where that is installed.
+    if _has_home():
+        _session_settings()  # It starts W&B's helper.
+
+
 def open_runs(
     settings: WandbSettings, folder: Path, config: dict[str, Any], earlier: OnlineRun | None
 ) -> tuple[Any, Any]:
@@ -134,9 +143,7 @@ def open_runs(
             users.config.update({"vrail": config}, allow_val_change=True)
         if not settings.changed():
             return users, None
-    # Without a home, as in many containers, W&B's helper would write its log to the terminal.
-    has_home = os.access(os.path.expanduser("~"), os.W_OK)
-    with environment(**{} if has_home else {"WANDB_CACHE_DIR": folder / "wandb"}):
+    with environment(**{} if _has_home() else {"WANDB_CACHE_DIR": folder / "wandb"}):
         return users, _new_run(settings, folder, config, earlier)
 
 
@@ -179,6 +186,11 @@ def environment(**folders: Path) -> Iterator[None]:
     finally:
         for name in added:
             os.environ.pop(name, None)
+
+
+def _has_home() -> bool:
+    """Without one, as in many containers, W&B's helper would write its log to the terminal."""
+    return os.access(os.path.expanduser("~"), os.W_OK)
 
 
 def _new_run(

@@ -20,6 +20,16 @@ COMMANDS = {
 }
 
 
+class _ShowVersion(argparse.Action):
+    """argparse's own would have every command look the version up."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from importlib.metadata import version
+
+        print(f"vrail-pl {version('vrail-pl')}")
+        parser.exit()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot show must not end a command whose work is done.
@@ -36,8 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="vrail-pl", description="DQN with learned, interpretable reward shaping."
+        prog="vrail-pl",
+        description="Learns a Gymnasium task with no tuning, and shows why it acts.",
     )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         summary = command.__doc__
