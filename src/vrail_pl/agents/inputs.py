@@ -78,10 +78,14 @@ class Inputs:
     def __call__(self, states: States, network: nn.Module) -> list[torch.Tensor]:
         device = next(network.parameters()).device
         images = states.images if self.has_images else ()
-        arguments = [torch.from_numpy(image).to(device) * (1 / 255) for image in images]
-        if self.features:
-            center, scale = self.scaling.center[self.positions], self.scaling.scale[self.positions]
-            x = encode(states.values[:, self.positions], self.counts, center, scale)
-            # Copied, since torch's sums can depend on how its input is aligned in memory.
-            arguments.insert(0, torch.from_numpy(x).to(device, copy=True))
-        return arguments
+        scaled = (torch.from_numpy(image).to(device) * (1 / 255) for image in images)
+        return [*self.vector(states, device), *scaled]
+
+    def vector(self, states: States, device: torch.device) -> list[torch.Tensor]:
+        """x alone, or nothing."""
+        if not self.features:
+            return []
+        center, scale = self.scaling.center[self.positions], self.scaling.scale[self.positions]
+        x = encode(states.values[:, self.positions], self.counts, center, scale)
+        # Copied, since torch's sums can depend on how its input is aligned in memory.
+        return [torch.from_numpy(x).to(device, copy=True)]

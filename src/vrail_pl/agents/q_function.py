@@ -11,6 +11,7 @@ from torch import nn
 from vrail_pl._utils.errors import InputError
 from vrail_pl.agents.absorbing import absorb, distil, enough_rows, fed_to
 from vrail_pl.agents.backends.autograd import AutogradBackend
+from vrail_pl.agents.backends.bfloat16 import Bfloat16Backend, gains_from_bfloat16
 from vrail_pl.agents.backends.compiled.backend import CompiledBackend, can_compile, compiled_policy
 from vrail_pl.agents.backends.compiled.packing import is_packable
 from vrail_pl.agents.backends.compiled.passes import CompiledPasses
@@ -161,4 +162,8 @@ class QFunction(KernelState):
             raise InputError(
                 "agent.backend: compiled needs a ReLU MLP with Adam or AdamW on the CPU."
             )
-        return AutogradBackend
+        return (
+            Bfloat16Backend
+            if wanted == "auto" and gains_from_bfloat16(self.online)
+            else AutogradBackend
+        )

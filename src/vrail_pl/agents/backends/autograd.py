@@ -33,9 +33,9 @@ class AutogradBackend:
         self.parts.online.train()
 
     def evaluate(self) -> None:
-        buffer = self.parts.buffer
+        buffer, online = self.parts.buffer, self.parts.online
         with torch.inference_mode():
-            q_values = self.parts.online(*self._arguments(buffer.reader.current()))
+            q_values = online(*self.parts.inputs(buffer.reader.current(), online))
         self.parts.learning.q_newest[:] = q_values.numpy(force=True)
 
     def learn(self, updates: int, target_rate: float, average_rate: float) -> None:
@@ -51,21 +51,26 @@ class AutogradBackend:
         for group in self.parts.optimizer.param_groups:
             group["lr"] = rate
 
-    def _arguments(self, states: States) -> list[torch.Tensor]:
+    def _batch_arguments(self, states: States) -> list[torch.Tensor]:
         return self.parts.inputs(states, self.parts.online)
+
+    def _batch_outputs(self, network: nn.Module, arguments: list[torch.Tensor]) -> torch.Tensor:
+        return network(*arguments)
 
     def _update(self) -> None:
         _, online, target, _, optimizer, max_grad_norm, buffer, learning = self.parts
         rows = np.arange(len(learning.slots))
         td_kernels.draw_batch(buffer.handle, self._learning)
         with torch.no_grad():
-            next_inputs = self._arguments(buffer.states(learning.next_slots))
-            learning.next_q_target[:] = target(*next_inputs).numpy(force=True)
+            next_inputs = self._batch_arguments(buffer.states(learning.next_slots))
+            learning.next_q_target[:] = self._batch_outputs(target, next_inputs).numpy(force=True)
             if learning.rule.double:
-                learning.next_q_online[:] = online(*next_inputs).numpy(force=True)
+                learning.next_q_online[:] = self._batch_outputs(online, next_inputs).numpy(
+                    force=True
+                )
         if self._has_modes:
             online.train()
-        q_values = online(*self._arguments(buffer.states(learning.slots)))
+        q_values = self._batch_outputs(online, self._batch_arguments(buffer.states(learning.slots)))
         if self._has_modes:
             online.eval()
         learning.q_online[:] = q_values.numpy(force=True)
