@@ -3,11 +3,13 @@
 import math
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
+from blackjack import blackjack_return
 
 from vrail_pl import fit
 from vrail_pl.agents.evaluation import Evaluator
@@ -30,6 +32,7 @@ class Task(NamedTuple):
     limit: int | None = None  # A check's episode ends here, with what it has earned.
     hopeless: float = -math.inf  # A check fails early if three episodes or more average below this.
     judged_kwargs: dict | None = None
+    exact: Callable | None = None  # From an agent to its return, where there is no table.
     has_target: bool = (
         False  # Then its default runs go on, to judge the policy that is handed over.
     )
@@ -64,6 +67,7 @@ TASKS = {name: task._replace(has_target=True) for name, task in _WITH_TARGETS.it
     "lottery_taxi": Task({"id": f"{OWN}lottery_taxi"}, 950, 12_000, 100, 30, 500),
     "frozen_lake": Task({"id": "FrozenLake-v1"}, 0.7, 10_000, None),
     "cliff_walking": Task({"id": "CliffWalking-v1"}, -15, 5000, None),
+    "blackjack": Task({"id": "Blackjack-v1"}, -0.06, 50_000, exact=blackjack_return),
 }
 SILENT = {"wandb.mode": "disabled", "plots": 0, "trainer.enable_progress_bar": False}
 
@@ -92,6 +96,8 @@ class Judge(LoopCallback):
             env = task.env | ({"kwargs": task.judged_kwargs} if task.judged_kwargs else {})
             self.player = Player(EnvSettings.checked(env), task=agent.task)
         player = self.player
+        if task.exact:
+            return task.exact(agent, player.reader)
         if task.episodes is None:
             return Evaluator(agent, player).exact_return()
         policy, returns = greedy_policy(agent, player.reader), []

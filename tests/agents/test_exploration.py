@@ -45,6 +45,41 @@ def test_novelty_tries_every_action_before_repeating_one():
     assert np.ptp(agent.counts.tries, axis=1).max() == 1
 
 
+def test_a_state_never_gets_the_counts_of_another():
+    rng, space = np.random.default_rng(0), gym.spaces.MultiBinary(60)
+    unique = gym.wrappers.TransformObservation(
+        Corridor(), lambda _: rng.integers(2, size=60), space
+    )
+    data, agent = modules(unique, warmup_steps=3000)
+    play(data, agent, 3000)
+    # Some sixty pairs of these states fall on one row, and one in 255 of those looks alike.
+    assert (agent.counts.tries.sum(axis=1) > 1).sum() <= 2
+    assert 2900 < agent.counts.tries.sum() < 2980
+
+
+class UnluckyArm(gym.Env):
+    """Arm 0 pays 1 half of the time. Arm 1 pays it four times in five, but not its first eight."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+    pulls = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        self.pulls += action
+        chance = 0.8 * (self.pulls > 8) if action else 0.5
+        return 0, float(self.np_random.random() < chance), True, False, {}
+
+
+def test_an_action_that_began_unluckily_is_tried_again():
+    greedy = {"epsilon_start": 0.0, "epsilon_end": 0.0, "warmup_steps": 10, "curiosity": 0}
+    data, agent = modules(UnluckyArm, **greedy)
+    play(data, agent, 1000)
+    assert greedy_actions(agent, data.buffer.reader.read_all([0])) == [1]
+
+
 def test_the_curiosity_reward_is_the_standard_error_of_the_terms():
     data, agent = modules(PLAIN_TAXI)
     play(data, agent, 150)

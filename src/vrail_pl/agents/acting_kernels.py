@@ -18,6 +18,8 @@ class Acting(NamedTuple):
     # float32 [1, actions], each in its own network's units
     task_values: np.ndarray
     curiosity_values: np.ndarray
+    squared_error: np.ndarray  # float64 [1]: the mean square of the task's TD errors
+    confidence: float  # the weight of the bonus for noisy outcomes
 
 
 @subroutine
@@ -61,15 +63,20 @@ def best_action(acting: Acting, curiosity: float, novelty: float) -> int:
     if curiosity:
         for action in range(n_actions):
             q[action] += curiosity * acting.curiosity_values[0, action]
-    if novelty:
-        tries, cell = acting.tables.tries, cell_of(ring, acting.tables, slot)
+    tries, cell = acting.tables.tries, cell_of(ring, acting.tables, slot) if novelty else -1
+    if cell >= 0:
+        visits = 1.0
+        for action in range(n_actions):
+            visits += tries[cell, action]
         # Where states are exact, an untried action gains with each visit. Otherwise a network
         # that has guessed it to be dull would never be corrected.
-        untried = 1.0
-        for action in range(n_actions if curiosity and ring.cells else 0):
-            untried += tries[cell, action]
+        untried = visits if curiosity and ring.cells else 1.0
+        # A few unlucky outcomes would otherwise rule the best action out for good. This is UCB1
+        # (Auer et al., 2002), with the TD errors as the measure of noise.
+        spread = acting.confidence**2 * 2 * acting.squared_error[0] * np.log(visits)
         for action in range(n_actions):
             count = tries[cell, action]
             q[action] += novelty / (count + 1.0) ** 2 if count else novelty * untried
+            q[action] += np.sqrt(spread / max(count, 1))
     first_flag = slot * n_actions if len(ring.masks) else -1
     return best_allowed(q, 0, n_actions, pointer(ring.masks), first_flag)

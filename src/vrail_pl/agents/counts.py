@@ -15,7 +15,7 @@ from vrail_pl.replay.buffer import state_count
 _BINS = 10
 _MOST_PAIRS = 128
 _MOST_PAIRED_WIDTH = 128
-_SHARED_TRIES = 1 << 17
+_HASHED_TRIES = 1 << 17
 _LEAST_GROWTH = 1.05
 
 
@@ -47,9 +47,10 @@ class Counts(KernelState):
         sizes = self._widths[table[:, 0]] * np.maximum(table[:, 2], 1)
         self._terms = np.column_stack([table, np.cumsum(sizes) - sizes])
 
-        cells = state_count(task) or _SHARED_TRIES // task.n_actions
+        cells = state_count(task) or _HASHED_TRIES // task.n_actions
         self.counts = np.zeros(sizes.sum(), np.float32)
         self.tries = np.zeros((cells * (terms or tries), task.n_actions), np.uint8)
+        self.owners = np.zeros(len(self.tries), np.uint8)
         self.origins = np.zeros(len(labels), np.float32)
         self.densities = (labels > 0).astype(np.float32)
         self.mean_error = np.zeros(1)
@@ -59,8 +60,8 @@ class Counts(KernelState):
         return len(self._terms)
 
     def tables(self) -> Tables:
-        arrays = self.origins, self.densities, self._terms, self.counts, self.tries, self.mean_error
-        return Tables(self._widths, *arrays, np.zeros_like(self._widths))
+        arrays = self.origins, self.densities, self._terms, self.counts, self.tries, self.owners
+        return Tables(self._widths, *arrays, self.mean_error, np.zeros_like(self._widths))
 
     def fit_bins(self, scaling: Scaling) -> bool:
         """Move the bins if some number has outgrown its own. All must then be counted again."""

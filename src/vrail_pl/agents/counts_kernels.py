@@ -18,24 +18,38 @@ class Tables(NamedTuple):
     densities: np.ndarray
     terms: np.ndarray  # int64 [terms, 4]: two features, the first's stride, and a start in `counts`
     counts: np.ndarray  # float32
-    tries: np.ndarray  # uint8 [cells, actions], or no rows. States share cells if there are many.
+    tries: np.ndarray  # uint8 [cells, actions], or no rows
+    owners: np.ndarray  # uint8 [cells]: a fingerprint of the state that has the row, or zero
     mean_error: np.ndarray  # float64 [1]
     bins: np.ndarray  # scratch, int64 [features]
 
 
 @subroutine
-def cell_of(ring: Ring, tables: Tables, slot: int) -> int:
-    """The row of `tries` for a state. Leaves its bins in `tables.bins`."""
+def _bin(ring: Ring, tables: Tables, slot: int) -> None:
+    """Fill `tables.bins` with a state's bins."""
     bins, widths, values = pointer(tables.bins), pointer(tables.widths), pointer(ring.values)
-    origins, densities = pointer(tables.origins), pointer(tables.densities)
-    count, cell = len(tables.bins), np.uint64(0)
+    origins, densities, count = pointer(tables.origins), pointer(tables.densities), len(tables.bins)
     for feature in range(count):
         place = (values[slot * count + feature] - origins[feature]) * densities[feature]
         bins[feature] = int(min(max(place, np.float32(0)), np.float32(widths[feature] - 1)))
-        cell = (cell + np.uint64(bins[feature] + 1)) * np.uint64(0x9E3779B97F4A7C15)
+
+
+@subroutine
+def cell_of(ring: Ring, tables: Tables, slot: int) -> int:
+    """The row of `tries` for a state, or -1 if there are many states and another has that row.
+
+    The first to come keeps it. With another's counts, the bonuses would act at random.
+    """
     if ring.cells:
         return np.int64(ring.frames[slot].cell)  # type: ignore[return-value]
-    return np.int64((cell >> np.uint64(32)) * np.uint64(len(tables.tries)) >> np.uint64(32))  # type: ignore[return-value]
+    _bin(ring, tables, slot)
+    bins, digest = pointer(tables.bins), np.uint64(0)
+    for feature in range(len(tables.bins)):
+        digest = (digest + np.uint64(bins[feature] + 1)) * np.uint64(0x9E3779B97F4A7C15)
+    cell = np.int64((digest >> np.uint64(32)) * np.uint64(len(tables.tries)) >> np.uint64(32))
+    fingerprint = np.int64(digest >> np.uint64(24)) % 255 + 1
+    tables.owners[cell] = tables.owners[cell] or fingerprint
+    return cell if tables.owners[cell] == fingerprint else -1  # type: ignore[return-value]
 
 
 @subroutine
@@ -48,7 +62,7 @@ def _entry(tables: Tables, term: int) -> int:
 @subroutine
 def _standard_error(ring: Ring, tables: Tables, slot: int) -> float:
     """√(Σ 1/N): about the standard error that a fit of these terms has in this state."""
-    cell_of(ring, tables, slot)
+    _bin(ring, tables, slot)
     counts, variance = pointer(tables.counts), np.float32(0)
     for term in range(len(tables.terms)):
         variance += np.float32(1) / max(counts[_entry(tables, term)], np.float32(1))
@@ -60,10 +74,11 @@ def _count(ring: Ring, tables: Tables, slot: int) -> bool:
     """Count the transition that leaves `slot`. True if it arrives at a term never seen before."""
     frame, tries, counts = ring.frames[slot], tables.tries, pointer(tables.counts)
     cell = cell_of(ring, tables, slot)
-    tries[cell, frame.action] += tries[cell, frame.action] < MOST_TRIES
+    if cell >= 0:
+        tries[cell, frame.action] += tries[cell, frame.action] < MOST_TRIES
     is_new = False
     if len(tables.terms):
-        cell_of(ring, tables, frame.successor)
+        _bin(ring, tables, frame.successor)
         for term in range(len(tables.terms)):
             entry = _entry(tables, term)
             is_new |= counts[entry] == 0
@@ -74,7 +89,7 @@ def _count(ring: Ring, tables: Tables, slot: int) -> bool:
 @kernel
 def recount(ring: Ring, tables: Tables) -> None:
     """Start again from what the replay holds, as the bins have moved."""
-    tables.counts[:], tables.tries[:] = 0, 0
+    tables.counts[:], tables.tries[:], tables.owners[:] = 0, 0, 0
     for slot in range(ring.cursor[SIZE] if len(tables.tries) else 0):
         if ring.frames[slot].status == LEFT:
             _count(ring, tables, slot)

@@ -1,19 +1,25 @@
-"""The DQN agent's state as format version 1 stored it, turned into today's."""
+"""The DQN agent's state as earlier checkpoints stored it, turned into today's."""
 
 from typing import TYPE_CHECKING, Any
 
-from vrail_pl.agents.td_kernels import UNIT
+import torch
+from torch.nn.functional import pad
+
+from vrail_pl.agents.td_kernels import SCALE_ENTRIES, UNIT
 
 if TYPE_CHECKING:
     from vrail_pl.agents.dqn import DQNAgent
 
-# That format kept the counters with the replay, from where they are taken when training goes on.
+# Format version 1 kept the counters with the replay. They are taken from there on resuming.
 UNKNOWN_STEPS = -1
 
 
 def migrate_state(agent: "DQNAgent", state: dict[str, Any], prefix: str) -> None:
-    """Change the entries of `state` under `prefix` in place, if they are of that format."""
+    """Change the entries of `state` under `prefix` in place, if they are of an earlier kind."""
+    for key in {f"{prefix}values.scale", f"{prefix}curiosity.scale"} & state.keys():
+        state[key] = pad(state[key], (0, SCALE_ENTRIES - len(state[key])))
     if f"{prefix}unit" not in state:
+        state.setdefault(f"{prefix}counts.owners", torch.tensor(agent.counts.owners * 0))
         return
     old = {key[len(prefix) :]: state.pop(key) for key in list(state) if key.startswith(prefix)}
     new = agent.state_dict()

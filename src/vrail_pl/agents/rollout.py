@@ -10,7 +10,7 @@ from vrail_pl._utils.jit import bind, handle
 from vrail_pl.agents import acting_kernels, counts_kernels, schedules
 from vrail_pl.agents.exploration import DISCOVERY_STEPS, STRETCH_STEPS
 from vrail_pl.agents.random_kernels import happens
-from vrail_pl.agents.td_kernels import LARGEST_REWARD, UNIT
+from vrail_pl.agents.td_kernels import LARGEST_REWARD, SQUARED_ERROR, UNIT
 from vrail_pl.replay.buffer import ReplayBuffer
 from vrail_pl.replay.collector import Collector
 from vrail_pl.replay.turns import TurnCollector
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # Schedules move this often. All that happens depends on the agent's own count of steps, so a
 # rollout may be paused at any step without changing the run.
 _SCHEDULE_STEPS = 64
+_ENOUGH_REPLAY = 4000
 _CURIOSITY_UPDATES = 0.5  # for each update of the task's values
 # Each step brings up to this many stored curiosity rewards up to date, or fewer with many terms.
 _MOST_RENEWED, _TERMS_RENEWED = 32, 2000
@@ -45,7 +46,14 @@ class Rollouts:
         outputs = [backend.parts.learning.q_newest for backend in self.backends]
         counted = buffer.handle, self._tables
         acting = acting_kernels.Acting(
-            *counted, agent.rng, float(self.settings.persistence), outputs[0], outputs[-1]
+            *counted,
+            agent.rng,
+            float(self.settings.persistence),
+            outputs[0],
+            outputs[-1],
+            squared_error=agent.values.scale[SQUARED_ERROR:],
+            # Advantage learning widens the gaps that the bonus has to bridge.
+            confidence=self.settings.adaptive / (1 - agent.values.rule.advantage_learning),
         )
         self._random_action = bind(acting_kernels.random_action, (handle(acting),), 0.0)
         self._best_action = bind(acting_kernels.best_action, (handle(acting),), 0.0, 0.0)
@@ -105,8 +113,9 @@ class Rollouts:
         collector.epsilon = epsilon
         if first < settings.warmup_steps:
             self._play_steps(collector, min(end, settings.warmup_steps), 1.0, None)
-        elif len(self.buffer) < min(settings.warmup_steps, self.buffer.capacity):
-            # A trained agent on an empty replay acts as it has learned to, but waits to learn more.
+        elif len(self.buffer) < min(first, _ENOUGH_REPLAY, self.buffer.capacity):
+            # A trained agent on a new replay acts as it has learned to, but waits to learn more:
+            # it would forget every state that the replay lacks.
             self._play_steps(collector, first + 1, epsilon, None)
         else:
             self._play_steps(collector, end, epsilon, self._learning(scheduled))

@@ -16,6 +16,8 @@ from vrail_pl.shaping.formula import shaped_reward
 # The entries of `Learning.scale`. All but the offset and the count are in reward units.
 UNIT, OFFSET, LARGEST_REWARD = range(3)
 MEAN, VARIANCE, BATCHES = range(3, 6)  # of the targets
+SQUARED_ERROR = 6  # the mean square of the TD errors, in network units
+SCALE_ENTRIES = 7
 _SCALE_RATE = 2e-3
 _LEAST_UNIT = 0.02  # as a share of the largest reward, which bounds the errors
 _RECENT_STEPS = 1000
@@ -51,7 +53,6 @@ class Learning(NamedTuple):
     rewards: np.ndarray  # shaped, in network units
     discounts: np.ndarray  # zero at termination
     unfinished_rows: np.ndarray  # scratch
-    q_taken: np.ndarray
     q_gradient: np.ndarray
     # [batch, actions]
     q_online: np.ndarray
@@ -73,7 +74,7 @@ def new_learning(
         **arrays("guidance most_gap loss_sum", (1,), np.float64),
         **arrays("slots next_slots actions unfinished_rows", (batch_size,), np.int64),
         **arrays("rewards discounts", (batch_size,), np.float64),
-        **arrays("q_taken q_gradient", (batch_size,), np.float32),
+        **arrays("q_gradient", (batch_size,), np.float32),
         **arrays("q_online next_q_target next_q_online", (batch_size, n_actions), np.float32),
         **arrays("q_newest", (1, n_actions), np.float32),
     )
@@ -157,7 +158,7 @@ def backpropagate_loss(ring: Ring, learning: Learning) -> None:
     q_online, slots = pointer(learning.q_online), pointer(learning.slots)
     masks, is_masked, n_actions = pointer(ring.masks), len(ring.masks) > 0, ring.masks.shape[1]
     unit, frames, actions = scale[UNIT], ring.frames, pointer(learning.actions)
-    loss, total, squares = 0.0, 0.0, 0.0
+    loss, total, squares, errors = 0.0, 0.0, 0.0, 0.0
     for row in range(size):
         first = row * n_actions
         first_flag = next_slots[row] * n_actions if is_masked else -1
@@ -177,6 +178,7 @@ def backpropagate_loss(ring: Ring, learning: Learning) -> None:
             if rule.cuts_returns:
                 frames[slots[row]].gap = (1 - rule.advantage_learning) * gap * unit
         error = taken - target
+        errors += error * error
         if rule.huber:
             slope = min(max(error, -1.0), 1.0)
             loss += slope * (error - slope / 2)
@@ -191,6 +193,7 @@ def backpropagate_loss(ring: Ring, learning: Learning) -> None:
         distance = unit * (mean + scale[OFFSET]) - scale[MEAN]
         within = unit**2 * max(squares / size - mean**2, 0.0)
         scale[MEAN] += rate * distance
+        scale[SQUARED_ERROR] += rate * (errors / size - scale[SQUARED_ERROR])
         scale[VARIANCE] = (1 - rate) * (scale[VARIANCE] + rate * distance**2) + rate * within
 
 

@@ -74,7 +74,6 @@ class AutogradBackend:
         if self._has_modes:
             online.eval()
         learning.q_online[:] = q_values.numpy(force=True)
-        learning.q_taken[:] = learning.q_online[rows, learning.actions]
         td_kernels.backpropagate_loss(buffer.handle, self._learning)
         gradient = np.zeros_like(learning.next_q_target)
         gradient[rows, learning.actions] = learning.q_gradient
