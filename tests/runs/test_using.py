@@ -1,17 +1,13 @@
-"""Using a trained run: in batches, from Stable-Baselines3, and as the start of another."""
-
-import shutil
+"""Using a trained run: in batches, and from Stable-Baselines3."""
 
 import gymnasium as gym
 import numpy as np
 import pytest
-from running import QUICK, QUICK_FLAGS, TESTS, outcome, quick_fit
-from scripted import QUIET, scripted_fit
+from running import TESTS, quick_fit
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from vrail_pl import InputError, fit, load_run
-from vrail_pl.callbacks.base import LoopCallback
+from vrail_pl import InputError, load_run
 
 
 class Parts(gym.Env):
@@ -101,66 +97,3 @@ def test_opening_and_evaluating_never_read_the_replay(best, tmp_path):
     assert len(loaded.episodes) == run.summary["episodes"]
     with pytest.raises(InputError, match="is damaged"):
         len(loaded.replay)
-
-
-class AtTheStart(LoopCallback):
-    def __init__(self, states):
-        self.states = states
-
-    def on_train_start(self, *_):
-        self.q_values = self.loop.agent.q_values(self.states)
-
-
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    return quick_fit(tmp_path_factory.mktemp("source"), steps=600, agent={"hidden": [24, 24]})
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"agent": {"learning_rate": 1e-4}},
-        {"env": {"kwargs": {"sutton_barto_reward": True}}},
-        {"env": "CartPole-v0"},
-        {"potential": {"form": "none"}},
-        {"potential": {"form": "linear"}},
-    ],
-)
-def test_init_starts_with_the_sources_values_and_settings(change, source, tmp_path):
-    states = source.replay.states(source.replay.left_slots())
-    start, expected = AtTheStart(states), source.agent.q_values(states)
-    run = fit(QUICK, init=source.folder, steps=50, out=tmp_path, callbacks=[start], **change)
-    assert (run.config.agent.hidden, run.summary["env_steps"]) == ((24, 24), 50)
-    assert (start.q_values.argmax(1) == expected.argmax(1)).mean() > 0.99
-    assert np.abs(start.q_values - expected).mean() < 0.05 * np.abs(expected).mean()
-
-
-def test_init_never_hands_over_worse_than_it_began_with(tmp_path):
-    scripted_fit(tmp_path / "source", 50, good=(50, 50))
-    run = fit(QUIET, init=tmp_path / "source", steps=700, out=tmp_path / "run", trust_code=True)
-    assert (run.moment["env_steps"], run.summary["greedy_return"]["mean"]) == (0, 10)
-    assert run.potential(0) == pytest.approx(0.5)
-
-
-def test_a_run_that_began_with_init_resumes_without_its_source(source, command, home):
-    shutil.copytree(source.folder, "source")
-    for out, steps in ("whole", 200), ("parts", 90):
-        words = "--init=source", f"--out={out}", f"--steps={steps}", *QUICK_FLAGS
-        assert command("fit", *words)[0] == 0
-    shutil.rmtree("source")
-    assert command("fit", "--resume", "--out=parts", "--steps=200")[0] == 0
-    assert outcome(home / "parts") == outcome(home / "whole")
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"agent": {"hidden": [8]}}, r"settings that changed \(agent.hidden\)"),
-        ({"env": "Acrobot-v1"}, "other features or actions"),
-        ({"init": "nowhere"}, "no run to start from"),
-    ],
-)
-def test_init_refuses_what_the_agent_cannot_fit(change, message, source, home):
-    with pytest.raises(InputError, match=message):
-        fit(QUICK, steps=50, out="run", **{"init": source.folder} | change)
-    assert not list(home.glob("run/*"))

@@ -29,7 +29,7 @@ def carry_over(source: Run, config: Config, agent: object, data: ReplayDataModul
     else:
         if isinstance(agent, DQNAgent):
             _explore_afresh(agent)
-        note = "The environment may have changed, so the agent fills a new replay before it learns."
+        note = "The environment may have changed, so learning waits until a new replay has filled."
     if config.trainer.enable_progress_bar:
         print(note, file=sys.stderr)
 
