@@ -17,7 +17,7 @@ from vrail_pl.explain.evidence import Episode, Visits
 from vrail_pl.explain.subgoals import Subgoal, find_subgoals
 from vrail_pl.report.story import story_of
 from vrail_pl.report.verdicts import share_of_the_way, verdicts
-from vrail_pl.runs.explaining.other_agents import _Model
+from vrail_pl.runs.explaining.sb3_models import ModelSubject
 
 
 def pump(obs):
@@ -177,7 +177,7 @@ def test_a_models_choices_and_values_are_read_as_it_gives_them(kind, actions):
     model = kind("MultiInputPolicy", env, seed=0)
     observations = [env.observation_space.sample() for _ in range(30)]
     with Player(EnvSettings(id=env)) as player:
-        subject = _Model(model, player)
+        subject = ModelSubject(model, player)
         scores, worth = subject.assess(observations)
     for observation, row, value in zip(observations, scores, worth, strict=True):
         assert subject.choose(observation) == row.argmax()

@@ -54,7 +54,8 @@ def run(arguments: Namespace) -> None:
 def _agent(arguments: Namespace, budget: dict[str, Any]) -> Explained:
     from vrail_pl.config import references
     from vrail_pl.config.loading import read_layers
-    from vrail_pl.runs.explaining.other_agents import explain_agent, load_model
+    from vrail_pl.runs.explaining.other_agents import explain_agent
+    from vrail_pl.runs.explaining.sb3_models import load_model
 
     named = {"env": arguments.env} if arguments.env else {}
     config = read_layers(arguments.config or {}, named)

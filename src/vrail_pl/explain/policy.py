@@ -39,12 +39,8 @@ class Preferences:
         terms: list[list[Term]],
         fitted_values: np.ndarray,
     ) -> None:
-        self.features, self.actions, self.constants, self.terms = (
-            features,
-            actions,
-            constants,
-            terms,
-        )
+        self.features, self.actions = features, actions
+        self.constants, self.terms = constants, terms
         self._fitted_values = fitted_values
         self._functions = [
             Potential(features, float(constant), terms=tuple(own)).over(features)

@@ -25,7 +25,7 @@ OUTPUTS = "action", "q_values"
 _EXAMPLE_BATCH = 3  # torch.export takes a size of one for a constant.
 
 
-class Policy(nn.Module):
+class PolicyModule(nn.Module):
     """From raw observations, and then a mask, to the greedy action and the unshaped values.
 
     Args:
@@ -121,7 +121,7 @@ def export(run: Run, path: str | PathLike[str], *, mask: bool | None = None) -> 
         raise InputError(f"{path} must end in .onnx or .pt2.")
     if write is _write_onnx and not find_spec("onnxscript"):
         raise InputError("Exporting to ONNX needs more packages: install vrail-pl[export].")
-    policy = Policy(run, mask).eval().requires_grad_(False)
+    policy = PolicyModule(run, mask).eval().requires_grad_(False)
     examples = policy.examples()
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial, warnings.catch_warnings():
@@ -136,7 +136,7 @@ def export(run: Run, path: str | PathLike[str], *, mask: bool | None = None) -> 
     }
 
 
-def _traced(policy: Policy, examples: dict[str, Tensor]) -> torch.export.ExportedProgram:
+def _traced(policy: PolicyModule, examples: dict[str, Tensor]) -> torch.export.ExportedProgram:
     batches = ({0: torch.export.Dim("batch")},) * len(examples)
     try:
         return torch.export.export(policy, tuple(examples.values()), dynamic_shapes=(batches,))
@@ -144,7 +144,7 @@ def _traced(policy: Policy, examples: dict[str, Tensor]) -> torch.export.Exporte
         raise InputError(f"torch.export cannot follow the policy: {one_line(error)}") from error
 
 
-def _sentences(policy: Policy) -> str:
+def _sentences(policy: PolicyModule) -> str:
     """For each input that stands for a text, the texts in the order of their numbers."""
     named = zip(policy.reader.names, policy.reader.leaves, strict=True)
     return json.dumps({name: leaf.sentences for name, leaf in named if leaf.sentences})

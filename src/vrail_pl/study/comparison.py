@@ -1,53 +1,14 @@
 """The tables that compare a study's configs, as text for the terminal and the report."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Sequence
 
 import numpy as np
 
 from vrail_pl.study import statistics
+from vrail_pl.study.measures import CROSSING, RETURN, SOLVING
 from vrail_pl.study.results import Group
-from vrail_pl.study.statistics import Estimate
-
-NOT_MEASURED = "-"
-
-
-class Table(NamedTuple):
-    """Cells of text, for the terminal and for pages."""
-
-    title: str
-    note: str
-    header: list[str]
-    rows: list[list[str]]
-
-    def without_empty_columns(self) -> Self:
-        kept = [i for i in range(len(self.header)) if any(x[i] != NOT_MEASURED for x in self.rows)]
-        header, *rows = ([row[i] for i in kept] for row in [self.header, *self.rows])
-        return self._replace(header=header, rows=rows)
-
-
-def number(value: float) -> str:
-    """Whole from 100 up, and otherwise to three digits."""
-    if math.isnan(value):
-        return "unknown"
-    if math.isinf(value):
-        return "∞" if value > 0 else "−∞"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def with_interval(estimate: Estimate, show: Callable[[float], str] = number) -> str:
-    """Such as `3 [2, 5]`."""
-    value, low, high = estimate
-    if low is None or high is None or (low == high and math.isinf(low)):
-        return show(value)
-    return f"{show(value)} [{show(low)}, {show(high)}]"
-
-
-def count(flags: np.ndarray) -> str:
-    """How many of `flags` are true, with Wilson's interval."""
-    _, low, high = statistics.share(int(flags.sum()), len(flags))
-    return f"{flags.sum()}/{len(flags)} [{low:.0%}, {high:.0%}]"
+from vrail_pl.study.tables import NOT_MEASURED, Table, count, number, with_interval
 
 
 def converged(group: Group) -> str:
@@ -60,85 +21,6 @@ def converged(group: Group) -> str:
 def solved(group: Group) -> str:
     """The cell for how many seeds solved the task."""
     return count(np.isfinite(group.column("steps_to_solve"))) if _solves(group) else NOT_MEASURED
-
-
-class Measure(NamedTuple):
-    """A way in which one config's seeds can beat another's."""
-
-    heading: str
-    column: Callable[[Group, Group], str | None]  # of both groups' rows, if both have one
-    better: str
-    worse: str
-    unit: str
-    is_speed: bool  # Lower is better.
-
-    def applies(self, group: Group, first: Group) -> bool:
-        """False too where no seed of either got there."""
-        if self.column(group, first) is None:
-            return False
-        return bool(np.isfinite(np.concatenate(self._samples(group, first))).any())
-
-    def chance(self, group: Group, first: Group, confidence: float = 0.95) -> Estimate:
-        """The probability of improvement of `group` over `first`."""
-        ours, theirs = (x if self.is_speed else -x for x in self._samples(group, first))
-        return statistics.probability_lower(ours, theirs, confidence)
-
-    def cell(self, group: Group, first: Group) -> str:
-        if not self.applies(group, first):
-            return NOT_MEASURED
-        return with_interval(self.chance(group, first), "{:.2f}".format)
-
-    def sentence(self, group: Group, first: Group, direction: int) -> str:
-        ours, theirs = (number(np.median(x)) for x in self._samples(group, first))
-        verb = self.better if direction > 0 else self.worse
-        return f"{verb} than {first.label} (a median of {ours} against {theirs}{self.unit})"
-
-    def _samples(self, *groups: Group) -> list[np.ndarray]:
-        worst = math.inf if self.is_speed else -math.inf
-        return [group.column(self.column(*groups) or "", worst) for group in groups]
-
-
-def _measured(column: str) -> Callable[[Group, Group], str | None]:
-    def is_known(group: Group) -> bool:
-        return group.has(column) or len(group.failed) == len(group.rows)
-
-    return lambda group, first: column if is_known(group) and is_known(first) else None
-
-
-def _solving_column(group: Group, first: Group) -> str | None:
-    goal, other = (x.settings["evaluation.solved_return"] for x in (group, first))
-    return "steps_to_solve" if goal is not None and goal == other else None
-
-
-def _crossing_column(group: Group, first: Group) -> str | None:
-    shared = set(group.thresholds) & set(first.thresholds)
-    is_known = shared and not (group.too_short or first.too_short)
-    return f"crossing_{max(shared, key=float)}" if is_known else None
-
-
-SOLVING = Measure(
-    "P(solves sooner)", _solving_column, "solves sooner", "solves later", " steps", True
-)
-CROSSING = Measure(
-    "P(crosses sooner)", _crossing_column, "crosses sooner", "crosses later", " episodes", True
-)
-RETURN = Measure(
-    "P(higher return)",
-    _measured("greedy_return"),
-    "has a higher greedy return",
-    "has a lower greedy return",
-    "",
-    False,
-)
-TRAINING = Measure(
-    "P(higher training return)",
-    _measured("recent_return"),
-    "has a higher training return",
-    "has a lower training return",
-    "",
-    False,
-)
-MEASURES = (SOLVING, CROSSING, RETURN, TRAINING)
 
 
 def steps_ratio(group: Group, first: Group) -> str:

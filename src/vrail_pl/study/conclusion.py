@@ -7,8 +7,9 @@ import numpy as np
 
 from vrail_pl.config.storing import without_folders
 from vrail_pl.study import statistics
-from vrail_pl.study.comparison import MEASURES, Measure, number
+from vrail_pl.study.measures import MEASURES, Measure
 from vrail_pl.study.results import Group
+from vrail_pl.study.tables import number
 
 
 class Conclusion(NamedTuple):

@@ -11,10 +11,10 @@ from markupsafe import Markup
 from vrail_pl.config.storing import without_folders
 from vrail_pl.report.page import render_page
 from vrail_pl.runs import folder as names
-from vrail_pl.study.comparison import Table
 from vrail_pl.study.conclusion import task_sentences
 from vrail_pl.study.curves import Curves, comparison_chart, greedy_chart, seeds_charts
 from vrail_pl.study.results import Group, Study, greedy_curve
+from vrail_pl.study.tables import Table
 
 TEMPLATES = Path(__file__).parent / "templates"
 

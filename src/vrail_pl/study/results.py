@@ -18,8 +18,8 @@ from vrail_pl.study.manifest import ERROR, Entry, Manifest, Settings
 from vrail_pl.study.planning import run_folder
 
 if TYPE_CHECKING:
-    from vrail_pl.study.comparison import Table
     from vrail_pl.study.conclusion import Conclusion
+    from vrail_pl.study.tables import Table
 
 _COPIED = (
     "converged",

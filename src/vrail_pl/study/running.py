@@ -66,9 +66,8 @@ def run_study(
         done, failed = total - len(missing), 0
 
         def status() -> tuple[str, float]:
-            return f"{study.resolve().name}: {done}/{total} runs" + f" | {failed} failed" * bool(
-                failed
-            ), done / total
+            failures = f" | {failed} failed" if failed else ""
+            return f"{study.resolve().name}: {done}/{total} runs{failures}", done / total
 
         shown = all(plan.config.trainer.enable_progress_bar for plan in plans.values())
         with stopping_at_once(), ProgressBar(status, shown=shown) as progress:

@@ -12,7 +12,7 @@ from rich.text import Text
 from vrail_pl._utils.text import printable
 
 if TYPE_CHECKING:
-    from vrail_pl.study.comparison import Table
+    from vrail_pl.study.tables import Table
 
 _PIPED_WIDTH = 200
 

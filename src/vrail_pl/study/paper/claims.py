@@ -8,11 +8,12 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from vrail_pl.study import comparison, statistics
-from vrail_pl.study.comparison import NOT_MEASURED, Table, number, with_interval
 from vrail_pl.study.curves import Curves, seeds_charts
+from vrail_pl.study.measures import CROSSING
 from vrail_pl.study.paper.experiments import EXPERIMENTS, LABELS
 from vrail_pl.study.paper.figures import seeds_plot
 from vrail_pl.study.results import Group, Study
+from vrail_pl.study.tables import NOT_MEASURED, Table, count, number, with_interval
 
 TITLES = {
     "table1": "Table 1 and Figure 3: convergence and speed",
@@ -103,7 +104,7 @@ def _speed(groups: Sequence[Group]) -> Table:
     rows = [
         [
             LABELS[group.name],
-            against_first(group, comparison.CROSSING.cell),
+            against_first(group, CROSSING.cell),
             comparison.solved(group),
             with_interval(statistics.median(group.column("steps_to_solve"))),
             against_first(group, comparison.steps_ratio),
@@ -157,9 +158,7 @@ def _weights(groups: Mapping[str, Group]) -> Section:
         leaders = np.array(weights.labels)[sizes.argmax(axis=1)]
         r2 = statistics.median(groups[name].column("potential_r2", -np.inf))
         top = weights.labels[sizes.mean(axis=0).argmax()]
-        rows.append(
-            [LABELS[name], top, "P: T", comparison.count(leaders == "P: T"), with_interval(r2)]
-        )
+        rows.append([LABELS[name], top, "P: T", count(leaders == "P: T"), with_interval(r2)])
         figures[f"figure5-{name}"] = weights.plot()
         charts.append(weights.chart())
     table = Table(

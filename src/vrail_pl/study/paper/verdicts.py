@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vrail_pl.study import statistics
-from vrail_pl.study.comparison import CROSSING, count, with_interval
+from vrail_pl.study.measures import CROSSING
 from vrail_pl.study.paper.experiments import LABELS, SCHEDULED
 from vrail_pl.study.results import Group, Study
+from vrail_pl.study.tables import count, with_interval
 
 HELD, FAILED, NOT_FOUND = "Held", "Did not hold", "No measurable difference"
 UNCLEAR, NOT_RUN = "Cannot tell", "Not run"

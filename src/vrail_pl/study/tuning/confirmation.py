@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vrail_pl.study import statistics
-from vrail_pl.study.comparison import Table, number, with_interval
 from vrail_pl.study.statistics import Estimate
+from vrail_pl.study.tables import Table, number, with_interval
 from vrail_pl.study.tuning.scoring import Result, nearly
 
 Runs = Sequence[Result | None]  # None is a run that failed.

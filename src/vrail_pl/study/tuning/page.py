@@ -13,10 +13,10 @@ from scipy import stats
 from vrail_pl.config.storing import without_folders
 from vrail_pl.report.charts import bar_chart
 from vrail_pl.report.page import render_page
-from vrail_pl.study.comparison import NOT_MEASURED, Table, number
 from vrail_pl.study.curves import greedy_chart
 from vrail_pl.study.manifest import Settings
 from vrail_pl.study.report import TEMPLATES
+from vrail_pl.study.tables import NOT_MEASURED, Table, number
 from vrail_pl.study.tuning.confirmation import SIDES, Confirmation
 from vrail_pl.study.tuning.search import RUNGS, finished_trials, standing
 from vrail_pl.study.tuning.stages import Tuner

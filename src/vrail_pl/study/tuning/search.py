@@ -95,10 +95,8 @@ class Search:
             if self._promoted:
                 entry = self._promoted.pop()
             else:
-                entry, self._started = (
-                    _Running(self.study.ask(self.space.distributions)),
-                    self._started + 1,
-                )
+                entry = _Running(self.study.ask(self.space.distributions))
+                self._started += 1
             trial, share = entry.trial, RUNGS[entry.rung] / RUNGS[-1]
             try:
                 job = self._make_job(trial.number, self.space.settings(trial.params), share)
