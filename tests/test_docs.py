@@ -63,6 +63,7 @@ def test_only_marked_blocks_are_taken_and_keep_their_lines():
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_examples_run(name, home, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "disabled")  # It is slow to start, and has tests of its own.
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # Each worker of a study would import torch.
     monkeypatch.syspath_prepend(home)
     script = home / f"{name.replace('-', '_')}_examples.py"
     script.write_text(SCRIPTS[name], encoding="utf-8")

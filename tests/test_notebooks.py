@@ -10,6 +10,7 @@ from nbclient import NotebookClient
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 SHORT = """
+%env LOKY_MAX_CPU_COUNT=1
 SEEDS = "0"
 SETTINGS = {"steps": 1200, "evaluation.final_episodes": 2, "wandb.mode": "disabled"}
 """

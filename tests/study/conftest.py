@@ -77,14 +77,15 @@ def walk(tmp_path_factory):
     return folder / "walk.yaml"
 
 
+@pytest.fixture(scope="session")
+def run_here():
+    """In place of `LocalWorkers.run`. It saves the seconds that a worker takes to import torch."""
+    return lambda self, jobs, ahead=True: ((job, workers.attempt(job)) for job in jobs)
+
+
 @pytest.fixture
-def in_process(monkeypatch):
-    """Train here, which saves each study the seconds that a new worker takes to import torch."""
-
-    def run(self, jobs, ahead=True):
-        yield from ((job, workers.attempt(job)) for job in jobs)
-
-    monkeypatch.setattr(workers.LocalWorkers, "run", run)
+def in_process(monkeypatch, run_here):
+    monkeypatch.setattr(workers.LocalWorkers, "run", run_here)
 
 
 @pytest.fixture

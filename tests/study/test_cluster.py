@@ -47,6 +47,7 @@ def cluster(tmp_path):
             process.wait()
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(walk, cluster, tmp_path, learned):
     address, workers = cluster
     fault, log, frozen = tmp_path / "fault", tmp_path / "log", tmp_path / "frozen.json"

@@ -8,7 +8,7 @@ from vrail_pl.cli import main
 from vrail_pl.config.agent import AgentSettings
 from vrail_pl.config.loading import read_tree, resolve_config, shipped_names
 from vrail_pl.config.settings import DataSettings, LoopSettings
-from vrail_pl.study import report
+from vrail_pl.study import report, workers
 from vrail_pl.study.paper import claims
 from vrail_pl.study.paper.experiments import EXPERIMENTS, LABELS, departures
 from vrail_pl.study.paper.verdicts import verdicts
@@ -38,12 +38,13 @@ def test_the_papers_config_leaves_nothing_that_shapes_learning_to_our_defaults()
 
 
 @pytest.fixture(scope="module")
-def reproduced(tmp_path_factory):
+def reproduced(tmp_path_factory, run_here):
     out = tmp_path_factory.mktemp("paper")
     short = "--seeds 3 --steps 300 --evaluation.final_episodes 1 --evaluation.episodes 1"
     quick = "--evaluation.converged_return=-9999 --wandb.mode disabled --jobs 1"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(report, "study_page", lambda _: "")  # It has tests of its own.
+        patch.setattr(workers.LocalWorkers, "run", run_here)
         assert main(["reproduce", "--out", str(out), *short.split(), *quick.split()]) == 0
     return out
 
