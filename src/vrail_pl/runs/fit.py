@@ -1,8 +1,8 @@
 """`fit`: what the command does. Settings are checked before torch is imported."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -104,14 +104,12 @@ def train_in_folder(
     *,
     resume: bool = False,
     callbacks: Sequence[Any] = (),
-    importing: Callable[[], AbstractContextManager[None]] = nullcontext,
     is_command: bool = False,
 ) -> Path:
     """Train under a config that `plan` gave, and return the run folder.
 
     A command owns its process, so it may import faster, and report from a second one.
     """
-    is_command = is_command or importing is quick_imports
     if config.env.id is None:
         raise InputError("There is no environment to train on. Give --env or --config.")
     if out is not None:

@@ -117,7 +117,9 @@ def _advice(episodes: Sequence[Episode], steps: int, outcome: str) -> list[str]:
             f"Training finished fewer than {_FEW_EPISODES} episodes. If they never end, or take "
             "longer than the task needs, set --env.max_episode_steps.",
         ]
-    if len({episode.total_reward for episode in episodes}) == 1:
+    # Discounting tells an early payment from a late one.
+    is_timed = episodes[0].total_reward and len({episode.length for episode in episodes}) > 1
+    if len({episode.total_reward for episode in episodes}) == 1 and not is_timed:
         return [
             f"Every training episode returned {episodes[0].total_reward:g}, so there was nothing "
             "to learn from. Reward progress, or start from an easier variant with --potential.",
