@@ -48,7 +48,7 @@ os._exit(9)
 def test_a_worker_that_died_is_an_error_to_send_to_but_not_to_wait_for():
     with ProcessWorker() as worker:
         worker.send(os._exit, 1)
-        worker.wait()
+        assert not worker.wait()
         with pytest.raises(OSError):
             for _ in range(100):
                 worker.send(int)

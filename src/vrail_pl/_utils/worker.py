@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from queue import Queue
 from typing import Any, Self, TypeVar
 
@@ -19,6 +20,15 @@ Result = TypeVar("Result")
 _MOST_WAITING = 1000  # calls, after which the caller waits too
 _SECONDS_AS_ORPHAN = 1.0
 _LENGTH_BYTES = 8
+# This very package, but none of the user's folders, whose files could hide a library.
+_START = f"""
+import sys
+sys.path.insert(0, sys.argv[1])
+import vrail_pl
+del sys.path[0]
+from {__name__} import _serve
+_serve()
+"""
 
 
 class Worker:
@@ -41,10 +51,11 @@ class Worker:
         """What `function` returns, after all that was sent before. It must not raise."""
         return function(*args)
 
-    def wait(self) -> None:
-        """Until all that was sent is done, or the worker has died."""
+    def wait(self) -> bool:
+        """Until all that was sent is done. False if the worker has died."""
         with suppress(OSError, EOFError):
-            self.call(int)
+            return self.call(bool, 1)
+        return False
 
 
 class ProcessWorker(Worker):
@@ -55,11 +66,11 @@ class ProcessWorker(Worker):
 
     def __init__(self) -> None:
         self._adopted: dict[int, object] = {}
+        self._is_torn = False  # by an interruption in the middle of a message
         self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {__name__} as worker; worker._serve()"],
+            [sys.executable, "-P", "-c", _START, Path(__file__).parents[2]],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C is for the parent, which decides when to stop.
         )
 
@@ -88,8 +99,12 @@ class ProcessWorker(Worker):
         self._write(message.getvalue())
 
     def _write(self, message: bytes) -> None:
+        if self._is_torn:
+            raise BrokenPipeError("The second process has stopped.")
+        self._is_torn = True
         self._process.stdin.write(len(message).to_bytes(_LENGTH_BYTES) + message)
         self._process.stdin.flush()
+        self._is_torn = False
 
 
 class _Pickler(pickle.Pickler):

@@ -1,9 +1,7 @@
 """The DL stage: fit an interpretable function of the features to values."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +17,7 @@ from vrail_pl.config import references
 from vrail_pl.config.potential import SOLVED_FORMS, EstimatorSettings
 from vrail_pl.estimators.additive import Additive
 from vrail_pl.estimators.bounded import BoundedLinear
+from vrail_pl.estimators.custom import CustomPotential
 from vrail_pl.estimators.descent import descend
 from vrail_pl.estimators.forms import FORMS, Form, rescaled
 from vrail_pl.features import feature as named
@@ -163,8 +162,10 @@ class PotentialEstimator(LightningModule):
 
     def over(self, features: Sequence[Feature]) -> PotentialFunction:
         """The present Φ as a function of the values of `features`, which include ours."""
-        potential = self.potential()
-        return potential.over(features) if potential else _ModulePotential(self, features)
+        if potential := self.potential():
+            return potential.over(features)
+        own = rescaled(self.features, self.center, self.scale)
+        return CustomPotential(self.form, own, features)
 
     def get_extra_state(self) -> torch.Tensor:
         return self._kept
@@ -274,31 +275,3 @@ def _as_array(given: torch.Tensor | ArrayLike) -> np.ndarray:
 
 def _scores(fitted: np.ndarray, wanted: np.ndarray) -> dict[str, float]:
     return {"r2": r_squared(fitted, wanted), "rmse": float(np.mean((fitted - wanted) ** 2) ** 0.5)}
-
-
-class _ModulePotential:
-    """The `PotentialFunction` of a custom form."""
-
-    def __init__(self, estimator: PotentialEstimator, features: Sequence[Feature]) -> None:
-        self._positions = named.locate(estimator.features, features)
-        self._form = copy.deepcopy(estimator.form).cpu().eval()
-        self._counts = named.category_counts(estimator.features)
-        self._scaling = [x.numpy(force=True).copy() for x in (estimator.center, estimator.scale)]
-        self._remembered = lru_cache(1 << 16)(self._at_bytes)
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        distinct, inverse = np.unique(values[:, self._positions], axis=0, return_inverse=True)
-        return self._of_own_values(distinct)[inverse]
-
-    def at(self, values: np.ndarray) -> float:
-        return self._remembered(values.tobytes())
-
-    def _at_bytes(self, values: bytes) -> float:
-        return float(
-            self._of_own_values(np.frombuffer(values, np.float32)[None, self._positions])[0]
-        )
-
-    @torch.no_grad()
-    def _of_own_values(self, values: np.ndarray) -> np.ndarray:
-        x = torch.tensor(named.encode(values, self._counts, *self._scaling))
-        return torch.cat([self._form(chunk) for chunk in x.split(4096)]).numpy()

@@ -1,9 +1,6 @@
 """One run under Lightning's `Trainer`."""
 
-import logging
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +8,14 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.callbacks import LambdaCallback
 from pytorch_lightning.plugins.environments import LightningEnvironment
-from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from vrail_pl._utils.errors import InputError, TrainingError, located
 from vrail_pl._utils.files import write_atomically
-from vrail_pl._utils.generators import borrowed_global_generators
 from vrail_pl._utils.worker import Worker
 from vrail_pl.callbacks.budget import Budget
 from vrail_pl.callbacks.effects import EffectHistory
 from vrail_pl.callbacks.evaluation import GreedyEvaluation
+from vrail_pl.callbacks.optional import say
 from vrail_pl.callbacks.plots import Plots
 from vrail_pl.callbacks.progress import ProgressDisplay
 from vrail_pl.callbacks.wandb import WandbLogging
@@ -37,6 +33,7 @@ from vrail_pl.runs.checkpoints import RunCheckpointIO, read_checkpoint
 from vrail_pl.runs.modules import build_data, build_loop
 from vrail_pl.runs.potentials import frozen_potential
 from vrail_pl.runs.preflight import open_player
+from vrail_pl.runs.process_state import borrowed_process_state
 from vrail_pl.runs.resuming import check_resumable, how_to_resume
 from vrail_pl.runs.signals import DeferredSignals
 from vrail_pl.runs.summary import write_summary
@@ -72,7 +69,7 @@ def train(
     source = warm_start.open_source(config) if config.init and not checkpoint else None
     if source:
         player = warm_start.reading_like(source, config, player)
-    with player, _own_process_state(config):
+    with player, borrowed_process_state(config):
         data, given = build_data(config, player), header.get("agent_settings")
         loop = build_loop(config, data.task, _frozen_potential(config, checkpoint), given)
 
@@ -111,7 +108,8 @@ def train(
             raise
         if not evaluation.results:  # Lightning skips a fit whose time is already up.
             raise InputError("The run has used its trainer.max_time. Raise that to go on.")
-        worker.wait()
+        if not worker.wait():
+            say("warning: The process for plots and W&B died, so some of them are missing.")
         write_summary(folder, config, evaluation)
 
 
@@ -199,34 +197,3 @@ def _instantiate(component: Component, kind: str) -> Any:
 def _is_a(instance: object, kind: str) -> bool:
     """`isinstance` for the class of this name in either Lightning package."""
     return any(x.__name__ == kind and "lightning" in x.__module__ for x in type(instance).__mro__)
-
-
-@contextmanager
-def _own_process_state(config: Config) -> Iterator[None]:
-    """Seed, set threads and quieten Lightning for the run, then give the caller theirs back."""
-    threads, deterministic = torch.get_num_threads(), torch.are_deterministic_algorithms_enabled()
-    levels = {
-        x: x.level for x in map(logging.getLogger, ["pytorch_lightning", "lightning.pytorch"])
-    }
-    rank_zero_only: Any = pl.utilities.rank_zero_only
-    rank = rank_zero_only.rank
-    with (
-        borrowed_global_generators(config.seed),
-        warnings.catch_warnings(),
-    ):
-        warnings.simplefilter("ignore", PossibleUserWarning)
-        warnings.filterwarnings("ignore", ".*LeafSpec.*")
-        for logger in levels:
-            logger.setLevel(logging.WARNING)
-        rank_zero_only.rank = 0  # Under Slurm each task is a run of its own, whose loggers write.
-        torch.cuda.manual_seed_all(config.seed)
-        torch.set_num_threads(config.threads)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
-            for logger, level in levels.items():
-                logger.setLevel(level)
-            rank_zero_only.rank = rank
-            if config.trainer.deterministic is not None:
-                torch.use_deterministic_algorithms(deterministic)
