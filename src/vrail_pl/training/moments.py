@@ -16,7 +16,7 @@ from vrail_pl.training.loop import BiLevelLoop
 # An earlier policy is preferred only if it leads by this many standard errors. It is below 1, the
 # lead that a single failed episode gives.
 _CLEAR_LEAD = 0.5
-_LEAD_OVER_INITIAL = 1.64  # Luck gives this about once in twenty.
+_LEAD_OVER_INITIAL = 2.33  # Luck gives this about once in a hundred.
 
 
 @dataclass(eq=False)

@@ -49,5 +49,8 @@ def race(
             rounds += 1
             if steps <= steps_kept or rounds >= last_round:
                 break
-        remaining = ranked(remaining)[: math.ceil(len(remaining) / 2)]
+        remaining = ranked(remaining)
+        if len(remaining) > 2:  # The first few episodes must not put the initial policy out.
+            remaining.sort(key=lambda x: x.env_steps > 0)
+        del remaining[math.ceil(len(remaining) / 2) :]
     return remaining[0]
