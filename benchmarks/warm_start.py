@@ -22,7 +22,7 @@ CASES = {
     "Taxi, now rainy": (TAXI, 16_000, {"is_rainy": True}, 8000),
     "FrozenLake, now slippery": (LAKE, 3000, {"is_slippery": True}, 12_000),
 }
-FIRST_SEED = 6000
+FIRST_SEED = 7000
 
 
 def returns(case: str, seed: int, folder: Path) -> list[float]:

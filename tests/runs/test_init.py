@@ -9,9 +9,10 @@ from running import QUICK, QUICK_FLAGS, TESTS, outcome, quick_fit
 from scripted import QUIET, scripted_fit
 
 from vrail_pl import InputError, fit, load_run
+from vrail_pl.agents.evaluation import Played
 from vrail_pl.callbacks.base import LoopCallback
 from vrail_pl.training.moments import Moment
-from vrail_pl.training.race import ranked
+from vrail_pl.training.race import race, ranked
 
 
 class AtTheStart(LoopCallback):
@@ -64,6 +65,14 @@ def test_init_never_hands_over_worse_than_it_began_with(tmp_path):
 def test_only_a_clear_lead_replaces_the_initial_policy(leads, is_replaced):
     initial, trained = Moment(0, 0, {}, returns=[0] * len(leads)), Moment(1, 9, {}, returns=leads)
     assert ranked([trained, initial])[0] is (trained if is_replaced else initial)
+
+
+def test_a_bad_first_episode_does_not_put_the_initial_policy_out():
+    def play(moment, episode, left):
+        is_initial = moment.env_steps == 0
+        return Played(float(is_initial == (episode > 0)), min(10, left), cut_off=left < 10)
+
+    assert race([Moment(0, step, {}) for step in range(6)], play, 180).env_steps == 0
 
 
 class Corridor(gym.Env):
