@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from time import thread_time
 
 import gymnasium as gym
+from precision import Catch
 from suite import SILENT
 
 from vrail_pl import fit
@@ -32,6 +33,7 @@ TASKS = {
     "mountain_car": ("MountainCar-v0", 8000),
     "taxi": ("Taxi-v4", 12_000),
     "lunar_lander": ("LunarLander-v3", 30_000),
+    "catch_from_pixels": (Catch, 10_000),
     "minigrid": ("minigrid:MiniGrid-DoorKey-8x8-v0", 15_000),
     "minatar": (breakout, 15_000),
 }

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from explaining import taxi_run
+from explaining import categories, taxi_run
 from PIL import Image
 from running import quick_fit
 
+from vrail_pl import Feature, Potential
+from vrail_pl.callbacks.effects import main_effects
+from vrail_pl.explain.attribution import parts_of
 from vrail_pl.report import plots
 
 
@@ -56,3 +59,12 @@ def test_the_history_of_effects_survives_a_resume(tmp_path):
     )
     assert parts["cycles"] == [1, 2, 3, 4]
     assert torch.equal(parts["effects"], whole["effects"])
+
+
+@pytest.mark.parametrize("weights", [[0, 0, 0, 2, 0, -1, 3], [1, 0, 0, 0, 0, 0, 0], [0] * 7])
+def test_leaving_out_features_without_weights_changes_no_effect(weights):
+    features = (*categories(a=2), Feature(name="x"), Feature(name="y"), *categories(b=3))
+    values = np.random.default_rng(0).integers([2, 9, 9, 3], size=(50, 4)).astype(np.float32)
+    potential = Potential(features, 1.0, np.array(weights, float))
+    found = main_effects(potential, values[:, ::-1], features[::-1])
+    np.testing.assert_allclose(found, parts_of(potential, values).main_effects(), atol=1e-12)

@@ -1,5 +1,6 @@
 """Following the potential's main effects from cycle to cycle, and the states to measure them on."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from vrail_pl.callbacks.optional import OptionalJob, warns_on_failure
 from vrail_pl.explain.attribution import parts_of
 from vrail_pl.explain.evidence import Visits, affordable_states
 from vrail_pl.explain.history import History
-from vrail_pl.features.feature import locate
+from vrail_pl.features.feature import Features, column_offsets, locate
 from vrail_pl.replay.buffer import ReplayBuffer
+from vrail_pl.shaping.potential import Potential, used_features
 from vrail_pl.training.loop import CycleReport
 
 _SPACING = 0.05  # between two entries, as a share of the cycles so far
@@ -34,6 +36,22 @@ def replayed_visits(agent: Agent, buffer: ReplayBuffer, most: int | None = None)
     return Visits(buffer.values(slots), worth, scores, buffer.episode_numbers(slots))
 
 
+def main_effects(potential: Potential, values: np.ndarray, features: Features) -> np.ndarray:
+    """[the potential's columns], measured against `values` [n, features]."""
+    positions = locate(potential.features, features)
+    if potential.form != "linear":
+        return parts_of(potential, values[:, positions]).main_effects()
+    # Of a wide observation's features, most have no weight and so no effect.
+    used, effects = used_features(potential), np.zeros(len(potential.linear))
+    widths = np.diff(column_offsets(potential.features))
+    columns = np.isin(np.arange(len(widths)), used).repeat(widths)
+    if len(used):
+        kept = tuple(potential.features[position] for position in used)
+        narrow = replace(potential, features=kept, linear=potential.linear[columns])
+        effects[columns] = parts_of(narrow, values[:, positions[used]]).main_effects()
+    return effects
+
+
 class EffectHistory(OptionalJob, LoopCallback):
     """Records a learned potential's main effects, at first every cycle and later less often.
 
@@ -53,8 +71,7 @@ class EffectHistory(OptionalJob, LoopCallback):
             values = report.states.values
             if self.data.settings.fit_states != "distinct":
                 values = np.unique(values, axis=0)
-            own = values[:, locate(potential.features, self.data.task.features)]
-            self.history.add(cycle, parts_of(potential, own).main_effects())
+            self.history.add(cycle, main_effects(potential, values, self.data.task.features))
 
     def state_dict(self) -> dict[str, Any]:
         return self.history.state_dict()

@@ -120,7 +120,7 @@ class BoundPotential:
         self.positions = named.locate(own, features)
         self.shifts = named.origin_shifts(own, features, self.positions)
         self._counts = named.category_counts(own)
-        self._read = _used_features(potential)
+        self._read = used_features(potential)
         self._at: Any
         self._fill: Any
         self._weights: Any
@@ -170,7 +170,7 @@ class BoundPotential:
         return out
 
 
-def _used_features(potential: Potential) -> np.ndarray:
+def used_features(potential: Potential) -> np.ndarray:
     """The positions of those that have a weight. Of many features, most have none."""
     if potential.terms is not None:
         return np.unique(np.array([f for term in potential.terms for f in term.features], np.int64))

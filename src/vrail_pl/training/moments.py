@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+import torch
 
 from vrail_pl.estimators.estimator import PotentialEstimator
 from vrail_pl.features.task import States
@@ -45,7 +46,9 @@ class Moment:
 
     @classmethod
     def now(cls, loop: BiLevelLoop, data: ReplayDataModule) -> Self:
-        progress, state = data.progress, copy.deepcopy(loop.state_dict())
+        progress, state = data.progress, loop.state_dict()
+        for name, x in state.items():  # Cloning is several times as fast as a deep copy.
+            state[name] = x.clone() if isinstance(x, torch.Tensor) else copy.deepcopy(x)
         player = data.player.state_dict()
         return cls(progress.cycles, progress.steps, state, player, progress.between_cycles)
 
