@@ -17,9 +17,9 @@ from tuned_dqn import tuned
 
 from vrail_pl import fit
 from vrail_pl.study import statistics
-from vrail_pl.study.comparison import with_interval
+from vrail_pl.study.tables import with_interval
 
-FIRST_SEED = 2010
+FIRST_SEED = 3000
 NO_POTENTIAL, NO_CURIOSITY = {"potential.form": "none"}, {"agent.curiosity": 0}
 VARIANTS = {
     "both": {},

@@ -33,13 +33,21 @@ class Task(NamedTuple):
     hopeless: float = -math.inf  # A check fails early if three episodes or more average below this.
     judged_kwargs: dict | None = None
     exact: Callable | None = None  # From an agent to its return, where there is no table.
-    has_target: bool = (
-        False  # Then its default runs go on, to judge the policy that is handed over.
-    )
+    # Then its default runs go on, to judge the policy that is handed over.
+    has_target: bool = False
 
 
 def doorkey(size):
     return {"id": "vrail/DoorKey-v0", "kwargs": {"size": size}}
+
+
+def three_actions(name):
+    wrapper = {"class_path": "gymnasium.wrappers:DiscretizeAction", "init_args": {"bins": 3}}
+    return {"id": name, "wrappers": [wrapper]}
+
+
+def minigrid(name):
+    return Task({"id": f"minigrid:MiniGrid-{name}-v0"}, 0.8, 15_000, 10, 40, 0.3)
 
 
 _WITH_TARGETS = {
@@ -68,6 +76,18 @@ TASKS = {name: task._replace(has_target=True) for name, task in _WITH_TARGETS.it
     "frozen_lake": Task({"id": "FrozenLake-v1"}, 0.7, 10_000, None),
     "cliff_walking": Task({"id": "CliffWalking-v1"}, -15, 5000, None),
     "blackjack": Task({"id": "Blackjack-v1"}, -0.06, 50_000, exact=blackjack_return),
+}
+# Other people's environments, which were first run after the defaults had been chosen.
+TASKS |= {
+    "frozen_lake_8": Task({"id": "FrozenLake8x8-v1"}, 0.8, 25_000, None),
+    "slippery_cliff": Task({"id": "CliffWalkingSlippery-v1"}, -72, 15_000, None),
+    "rainy_taxi": Task({"id": "Taxi-v4", "kwargs": {"is_rainy": True}}, 3, 20_000, None),
+    "pendulum": Task(three_actions("Pendulum-v1"), -250, 10_000, 10, hopeless=-500),
+    "costly_car": Task(three_actions("MountainCarContinuous-v0"), 90, 10_000, 3, 400),
+    "empty_room": minigrid("Empty-Random-6x6"),
+    "lava_gap": minigrid("LavaGapS7"),
+    "obstacles": minigrid("Dynamic-Obstacles-6x6"),
+    "unlock": minigrid("Unlock"),
 }
 SILENT = {"wandb.mode": "disabled", "plots": 0, "trainer.enable_progress_bar": False}
 
