@@ -1,4 +1,4 @@
-"""Return and Crafter score of a random policy, DQN, a constant potential and VRAIL.
+"""Return and Crafter score of a random policy, DQN, a constant potential, VRAIL and the defaults.
 
     python benchmarks/crafter.py --out studies/crafter
 
@@ -22,12 +22,14 @@ from vrail_pl.agents.evaluation import Returns
 from vrail_pl.envs.making import episode_seed
 from vrail_pl.features.feature import column_names
 
-POTENTIALS = {
-    "dqn": {"form": "none"},
-    "constant": {"form": "constant", "value": 1.0},
-    "vrail": {},
+# A config, and the settings of its potential.
+LEARNERS = {
+    "dqn": ("crafter", {"form": "none"}),
+    "constant": ("crafter", {"form": "constant", "value": 1.0}),
+    "vrail": ("crafter", {}),
+    "default": ({"env": "vrail/Crafter-v0"}, {}),
 }
-METHODS = ("random", *POTENTIALS)
+METHODS = ("random", *LEARNERS)
 # The weight of a feature that comes up in fewer episodes than this is noise.
 RAREST = 0.01
 
@@ -68,20 +70,23 @@ def play_randomly(seed: int, steps: int) -> dict[str, float]:
 
 def train(method: str, seed: int, steps: int) -> dict[str, float]:
     """The change in the last fit for one more of an item, or for an achievement."""
+    config, potential = LEARNERS[method]
     with tempfile.TemporaryDirectory() as folder:
         run = fit(
-            "crafter",
+            config,
             out=Path(folder) / "run",
             seed=seed,
             steps=steps,
             plots=0,
             checkpoint_seconds=3600,
             env={"wrappers": [Tally]},
-            potential=POTENTIALS[method],
+            potential=potential,
             evaluation={"every_cycles": None, "final_episodes": 0},
             wandb={"mode": "disabled"},
             trainer={"enable_progress_bar": False},
         )
+    if method != "vrail":
+        return {}
     potential = run.exported_potential
     weights = dict(zip(column_names(potential.features), potential.linear, strict=True))
     return {

@@ -1,8 +1,9 @@
 """Time vrail-pl beside its peers, in turn, on one core. Needs Linux and an idle machine.
 
-    python benchmarks/speed.py [steps] [command] [shapes] [calls] [sizes] [--jax PYTHON]
+    python benchmarks/speed.py [SECTION ...] [--rounds N] [--jax PYTHON]
 
-With no section named, all run. `--jax` is the Python of an environment that has
+The sections are steps, paper, grids, images, command, shapes, calls and sizes. With none named,
+all run; grids needs MinAtar. `--jax` is the Python of an environment that has
 peers/requirements-jax.txt; without it the two JAX peers are left out.
 """
 
@@ -14,13 +15,15 @@ import sys
 import time
 import timeit
 from collections import defaultdict
+from functools import partial
 from itertools import count
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+ALL_CORES = os.sched_getaffinity(0)
+os.sched_setaffinity(0, {min(ALL_CORES)})
 
 PEERS = Path(__file__).parent / "peers"
 ENVS = {"taxi": "Taxi-v4", "cartpole": "CartPole-v1"}
@@ -124,26 +127,22 @@ def steps(arguments):
 
 def command(arguments):
     """The README's main job, as a whole process."""
-    from vrail_pl import fit
-    from vrail_pl.runs import run, trainer  # noqa: F401  Imported before the clock starts.
-
-    fit("quad", out=next(folders), cycles=1, **SILENT)
+    fit_command({"config": "quad", "cycles": 1})  # Compiles.
     rows = defaultdict(list)
     for _ in range(arguments.rounds):
         step = peer(sys.executable, "sb3_dqn.py", "taxi", SLOW_STEPS)[0] / 1e6
+        one_core = fit_command({"config": "quad"})[1]
+        os.sched_setaffinity(0, ALL_CORES)  # Plots and W&B have a process of their own.
         summary, seconds, megabytes = fit_command({"config": "quad"})
         first = fit_command({"config": "quad"}, NUMBA_CACHE_DIR=str(next(folders)))[1]
         bare = fit_command({"config": "quad", **SILENT})[1]
-        start = time.perf_counter()
-        trained = fit("quad", out=next(folders), **SILENT, **UNEVALUATED).summary["train_seconds"]
-        lightning = time.perf_counter() - start - trained
+        os.sched_setaffinity(0, {min(ALL_CORES)})
         rows["main job, s"].append(seconds)
         rows["  of which training, s"].append(summary["train_seconds"])
         rows["  in Stable-Baselines3 steps"].append(seconds / step)
         rows["  peak memory, MB"].append(megabytes)
-        rows["W&B and plots with their imports, s"].append(seconds - bare)
-        rows["Lightning and checkpoints, s"].append(lightning)
-        rows["  all four in Stable-Baselines3 steps"].append((seconds - bare + lightning) / step)
+        rows["  without W&B and plots, s"].append(bare)
+        rows["  on one core, s"].append(one_core)
         rows["compiling adds, s"].append(first - seconds)
         rows["--help, s"].append(vrail("--help")[1])
     print()
@@ -159,10 +158,83 @@ def fit_per_step(env, steps, **settings):
     return summary["train_seconds"] / summary["updates"] * 1e6
 
 
-def shapes(arguments):
-    """Other networks and settings, through the Python `fit`."""
+def paper(arguments):
+    """A step and an update through the paper's procedure, with its fits."""
+    ours, theirs = [], []
+    for seed in range(arguments.rounds):
+        ours.append(per_step(fit_command({"config": "paper/quad", "seed": seed, **SILENT})[0]))
+        theirs.append(peer(sys.executable, "sb3_dqn.py", "taxi", SLOW_STEPS)[0])
+    print(f"\npaper/quad: {spread(ours)} µs a step; Stable-Baselines3 {ratios(theirs, ours, 1)}x")
+
+
+def grids(arguments):
+    """The learner's share of a step: that of the whole, less the environment's own."""
+    import gymnasium as gym
+    from minatar.gym import BaseEnv
+    from peers.sb3_dqn import microseconds_per_step
+
+    class Timed(gym.Wrapper):
+        seconds = 0.0
+
+        def step(self, action):
+            return self.timed(self.env.step, action)
+
+        def reset(self, **arguments):
+            return self.timed(self.env.reset, **arguments)
+
+        def timed(self, method, *arguments, **keywords):
+            start = time.perf_counter()
+            outcome = method(*arguments, **keywords)
+            Timed.seconds += time.perf_counter() - start
+            return outcome
+
+    def one_hot(env):
+        """For the peer, MiniGrid's view as its own wrapper codes it."""
+        from minigrid.wrappers import ImgObsWrapper, OneHotPartialObsWrapper
+
+        return gym.wrappers.FlattenObservation(ImgObsWrapper(OneHotPartialObsWrapper(env)))
+
+    def learners_share(per_step, steps):
+        share, Timed.seconds = per_step - Timed.seconds / steps * 1e6, 0.0
+        return share
+
+    def game(name):
+        return partial(BaseEnv, name, use_minimal_action_set=True), gym.wrappers.FlattenObservation
+
+    print("\nThe learner's µs a step: vrail-pl | Stable-Baselines3 | its multiple")
+    for name, (make, flat) in {
+        "MinAtar Breakout": game("breakout"),
+        "MinAtar Freeway": game("freeway"),
+        "MiniGrid DoorKey-8x8": (partial(gym.make, "minigrid:MiniGrid-DoorKey-8x8-v0"), one_hot),
+    }.items():
+        ours, theirs = [], []
+        for _ in range(arguments.rounds):
+            whole = fit_per_step(lambda make=make: Timed(make()), 20_000)
+            ours.append(learners_share(whole, 20_064))
+            theirs.append(learners_share(microseconds_per_step(Timed(flat(make())), 2000), 2300))
+        print(f"  {name}: {spread(ours)} | {spread(theirs, 0)} | {ratios(theirs, ours, 1)}")
+
+
+def images(arguments):
+    """The CNN of Mnih et al. on 84x84 images, with batches of 32."""
     import gymnasium as gym
     import numpy as np
+    from peers.sb3_dqn import microseconds_per_step
+
+    def pictures():
+        noise = np.random.default_rng(0).integers(0, 256, (84, 84, 3), np.uint8)
+        space = gym.spaces.Box(0, 255, noise.shape, np.uint8)
+        return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda _: noise, space)
+
+    work, ours, theirs = {"agent.hidden": [512], "agent.batch_size": 32}, [], []
+    for _ in range(arguments.rounds):
+        ours.append(fit_per_step(pictures, 500, **work))
+        theirs.append(microseconds_per_step(pictures(), 300, "CnnPolicy", 32, net_arch=[]))
+    print(f"\nCNN: {spread(ours, 0)} µs a step; Stable-Baselines3 {ratios(theirs, ours)}x")
+
+
+def shapes(arguments):
+    """Other networks and settings, through the Python `fit`."""
     from peers.sb3_dqn import make_env, microseconds_per_step
     from torch import nn
 
@@ -196,17 +268,9 @@ def shapes(arguments):
         layers = nn.Linear(task.n_inputs, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh()
         return nn.Sequential(*layers, nn.Linear(64, task.n_actions))
 
-    def pictures():
-        noise = np.random.default_rng(0).integers(0, 256, (84, 84, 3), np.uint8)
-        space = gym.spaces.Box(0, 255, noise.shape, np.uint8)
-        return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda _: noise, space)
-
     ours = fit_per_step("CartPole-v1", 3000, **{"agent.network": tanh_network})
     theirs = microseconds_per_step(make_env("cartpole"), 3000, activation_fn=nn.Tanh)
     print(f"  custom tanh MLP: {ours:.0f} | | {theirs:.0f} | {theirs / ours:.1f}")
-    ours = fit_per_step(pictures, 150, **{"agent.hidden": [512], "agent.batch_size": 32})
-    theirs = microseconds_per_step(pictures(), 150, "CnnPolicy", 32, net_arch=[])
-    print(f"  84x84 CNN, batch 32: {ours:.0f} | | {theirs:.0f} | {theirs / ours:.1f}")
 
 
 def calls(arguments):
@@ -251,7 +315,10 @@ def sizes(arguments):
 
 
 def main():
-    sections = {section.__name__: section for section in (steps, command, shapes, calls, sizes)}
+    sections = {
+        section.__name__: section
+        for section in (steps, paper, grids, images, command, shapes, calls, sizes)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION")
     parser.add_argument("--rounds", type=int, default=3)

@@ -98,29 +98,44 @@ class Judge(LoopCallback):
     every_steps = 1000
 
     def __init__(self, task, stops):
-        self.task, self.stops = task, stops
-        self.returns, self.solved_at, self.seconds, self.player = [], None, 0.0, None
+        self.task, self.stops, self.player = task, stops, None
+        self.returns, self.times, self.solved_at = [], [], None
+        self.started = time.process_time()  # It moves on by the time that the checks take.
 
     def on_steps(self):
         if self.solved_at is None:
-            started = time.process_time()
-            self.returns.append(self.judge(self.loop.agent))
-            self.seconds += time.process_time() - started
-            if len(self.returns) >= PASSES and min(self.returns[-PASSES:]) >= self.task.goal:
-                self.solved_at = (len(self.returns) - PASSES + 1) * self.every_steps
-                self.trainer.should_stop = self.stops
+            self.check(self.loop.agent)
+            self.trainer.should_stop |= self.stops and self.solved_at is not None
+
+    def check(self, agent):
+        self.times.append(time.process_time() - self.started)
+        self.returns.append(self.judge(agent))
+        self.started = time.process_time() - self.times[-1]
+        if len(self.returns) >= PASSES and min(self.returns[-PASSES:]) >= self.task.goal:
+            self.solved_at = (len(self.returns) - PASSES + 1) * self.every_steps
+
+    def result(self):
+        return {
+            "solved_at": self.solved_at,
+            "seconds_to_solve": self.solved_at and self.times[-PASSES],
+            "seconds": time.process_time() - self.started,
+            "checks": self.returns,
+        }
+
+    def policy(self, agent):
+        return greedy_policy(agent, self.player.reader)
 
     def judge(self, agent):
         task = self.task
         if self.player is None:
             env = task.env | ({"kwargs": task.judged_kwargs} if task.judged_kwargs else {})
-            self.player = Player(EnvSettings.checked(env), task=agent.task)
+            self.player = Player(EnvSettings.checked(env), task=getattr(agent, "task", None))
         player = self.player
         if task.exact:
             return task.exact(agent, player.reader)
         if task.episodes is None:
             return Evaluator(agent, player).exact_return()
-        policy, returns = greedy_policy(agent, player.reader), []
+        policy, returns = self.policy(agent), []
         while len(returns) < task.episodes:
             player.reset(FIRST_EPISODE_SEED + len(returns), task.limit)
             while player.running:
@@ -134,20 +149,15 @@ class Judge(LoopCallback):
 def trial(name, seed, settings, *, whole=False):
     """One run. A `whole` one goes on after solving, and its handed-over policy is judged too."""
     task = TASKS[name]
-    judge, started = Judge(task, stops=not whole), time.process_time()
+    judge = Judge(task, stops=not whole)
     unevaluated = {"evaluation": {"every_cycles": None, "final_episodes": 0}}
     base = {"env": task.env, "steps": 2 * task.steps, "checkpoint_seconds": sys.maxsize}
     with TemporaryDirectory() as out:
         config = read_layers(SILENT, base, {} if whole else unevaluated, settings)
         run = fit(config, seed=seed, out=out, callbacks=[judge])
         steps = run.summary["env_steps"]
-    result = {
-        "solved_at": judge.solved_at,
-        "steps": steps,
-        "seconds": time.process_time() - started - judge.seconds,
-        "checks": judge.returns,
-        "handed_over": judge.judge(run.agent) if whole else None,
-    }
+    result = judge.result() | {"steps": steps}
+    result["handed_over"] = judge.judge(run.agent) if whole else None
     if judge.player:
         judge.player.close()
     return result
