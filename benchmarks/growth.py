@@ -43,10 +43,11 @@ def job(shape: list[int], steps: int, capacity: int, **settings: Any) -> dict[st
 
 
 # Few updates, which would otherwise hide the cost of storing and saving.
+_FEWER = {"agent.updates_per_step": 0.25}
 _STORING = {"agent.updates_per_step": 0.0005, "potential.form": "linear", "agent.epsilon_end": 1}
 JOBS = {
-    "8 features, the default 200,000 steps and replay": job([8], 200_000, 200_000),
-    "10× the steps and replay": job([8], 2_000_000, 2_000_000),
+    "The default 200,000 steps and replay, 8 features": job([8], 200_000, 200_000, **_FEWER),
+    "10× the steps and replay": job([8], 2_000_000, 2_000_000, **_FEWER),
     "80 features, 20,000 steps": job([80], 20_000, 20_000),
     "10× the features": job([800], 20_000, 20_000),
     "Storing 5,000 images of 84×84": job([84, 84], 5_000, 5_000, **_STORING),

@@ -45,7 +45,7 @@ def test_the_exported_potential_is_the_fit_and_does_not_trail_it(tmp_path, every
 
 
 def test_the_papers_fit_to_the_shaped_value_settles_on_half_of_it(tmp_path):
-    data, loop = corridor_loop(tabular=True, fit_value="shaped")
+    data, loop = corridor_loop(tabular=True, fit_value="shaped", step=0.3)
     quiet_trainer(tmp_path, max_epochs=15).fit(loop, datamodule=data)
     potential = loop.potential_function()(data.buffer.reader.read_all(range(4)).values)
     np.testing.assert_allclose(potential, corridor_values(0.9) / 2, atol=0.05)

@@ -32,7 +32,7 @@ class DataSettings(Schema):
 
 
 class LoopSettings(Schema):
-    step: Share = 0.3
+    step: Share = 1.0
     fit_value: Literal["unshaped", "shaped"] = "unshaped"
     window: Count = 50
     thresholds: tuple[Number, ...] = ()
