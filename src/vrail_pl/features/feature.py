@@ -78,6 +78,10 @@ class Feature(Schema):
             raise ValueError(f"{self.name} is one_hot, so it cannot be scaled.")
         return self
 
+    def __deepcopy__(self, memo: Any = None) -> Self:
+        """It cannot change, and a copy of a module would otherwise copy thousands."""
+        return self
+
     @property
     def width(self) -> int:
         return len(self.labels) or 1
