@@ -89,5 +89,5 @@ def _explore_afresh(agent: DQNAgent) -> None:
     while step < settings.warmup_steps or epsilon(settings, counters.episodes, step) > settled:
         step *= 2
     counters.steps = counters.recounted_at = min(step, counters.steps)
-    agent.counts.counts[:] = agent.counts.tries[:] = 0
+    agent.counts.counts[:] = agent.counts.tries[:] = agent.counts.owners[:] = 0
     agent.exploration.discovery, agent.exploration.stretch_end = 1.0, 0
