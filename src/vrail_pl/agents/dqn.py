@@ -66,8 +66,9 @@ class DQNAgent(AgentModule, KernelState):
         average_steps: The greedy policy and `q_values` use the weights averaged over about
             this many steps. None uses the latest.
         curiosity: The greatest share of stretches in which the agent seeks what is unknown.
-        novelty: The bonus, when acting, for an action that is untried in this state. None is
-            30 where states can be counted, else 0.
+        novelty: The bonus, when acting, for an action that is untried in this state. With it
+            and `adaptive`, actions with noisy outcomes are also tried again. None is 30 where
+            states can be counted, else 0.
         epsilon_start: The chance of a random action at first.
         epsilon_end: The least that it falls to.
         epsilon_decay_per_episode: It is multiplied by this after each episode.

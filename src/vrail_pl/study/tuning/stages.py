@@ -20,7 +20,8 @@ from vrail_pl.study.manifest import Settings
 from vrail_pl.study.planning import Job, Plan, plan_job
 from vrail_pl.study.running import record_failure
 from vrail_pl.study.tuning.confirmation import Confirmation
-from vrail_pl.study.tuning.scoring import Result, nearly
+from vrail_pl.study.tuning.pilot import run_size
+from vrail_pl.study.tuning.scoring import Result
 from vrail_pl.study.tuning.search import Search, finished_trials
 from vrail_pl.study.tuning.space import Space
 from vrail_pl.study.workers import Workers
@@ -29,10 +30,6 @@ CONFIRMATION, START = "confirmation", "start"
 
 # A run of the starting settings takes at most these shares of all the workers' time, and of one's.
 _SHARE_OF_ALL, _SHARE_OF_ONE = 1 / 110, 1 / 15
-_FIRST_PILOT_STEPS, _PILOT_GROWTH = 250, 8
-_LEAST_SHORTENED_STEPS = 6000
-_EVALUATIONS = 12
-_EVALUATION_SIZES = {"every_cycles", "episodes", "steps", "final_episodes", "final_steps"}
 _FINALISTS, _ROUNDS = 3, 3
 _FEWEST_SEEDS, _USUAL_SEEDS, _MOST_SEEDS = 5, 10, 20
 _LEAST_RESERVE, _MOST_RESERVE = 0.3, 0.6
@@ -95,26 +92,7 @@ class Tuner:
         shutil.rmtree(self.folder / "pilot", ignore_errors=True)
         share = min(self.workers.count * _SHARE_OF_ALL, _SHARE_OF_ONE)
         allowed = math.inf if self.limits.has_fixed_steps else self.limits.seconds * share
-        cap = self.config.step_cap or 2**31
-        steps = cap if allowed == math.inf else min(cap, _FIRST_PILOT_STEPS)
-        while True:
-            results = self._pilot(steps)
-            done = int(max(x.steps[-1] for x in results))
-            seconds = max(1e-3, *(x.train_seconds for x in results))
-            longer = int(min(cap, _PILOT_GROWTH * steps, steps * allowed / seconds))
-            if done < steps or longer < min(cap, 1.3 * steps) or longer == steps:
-                break
-            if all(x.is_solved for x in results) and steps >= self._enough(results):
-                break
-            steps = longer
-        if allowed < math.inf and all(x.is_solved for x in results):
-            done = min(done, self._enough(results))
-        pilot_steps = max(x.steps[-1] for x in results)
-        self._store(
-            run_seconds=_with_overhead(seconds * done / pilot_steps),
-            evaluation=self._evaluation(done, results[0]),
-            steps=done,
-        )
+        self._store(**run_size(self.config, allowed, self._pilot)._asdict())
 
     def search(self) -> None:
         if self._stored["finalists"] is not None:
@@ -218,23 +196,6 @@ class Tuner:
         cause = failures[0].partition("\n")[0] if failures else "They end before any evaluation."
         raise TrainingError(f"The starting settings do not train: {cause}")
 
-    def _evaluation(self, steps: int, pilot: Result) -> Settings:
-        """More evaluation than a run's default, where episodes allow: a score rests on it."""
-        between = steps // _EVALUATIONS
-        episode_length, cycle = pilot.steps[-1] / np.maximum(1, [pilot.episodes, pilot.cycles])
-        if episode_length > between or self.config.evaluation.changed() & _EVALUATION_SIZES:
-            return {}
-        sizes = {
-            "every_cycles": max(1, int(between / cycle)),
-            "steps": max(1, between // 2),
-            "final_steps": 2 * between,
-        }
-        return {f"evaluation.{name}": size for name, size in sizes.items()}
-
-    def _enough(self, solved: list[Result]) -> int:
-        """Once a task is solved, more steps only hide the differences in speed."""
-        return max(_LEAST_SHORTENED_STEPS, int(2 * max(x.steps_to(nearly([x])) for x in solved)))
-
     def _leaders(self) -> list[FrozenTrial]:
         """The best trials that ran to the end and differ from the start and from each other."""
         distinct: dict[str, FrozenTrial] = {}
@@ -289,8 +250,3 @@ class Tuner:
 
 def _seconds(trial: FrozenTrial) -> float:
     return trial.user_attrs["seconds"]
-
-
-def _with_overhead(train_seconds: float) -> float:
-    """A guess at a whole run's time, with its evaluations and its files."""
-    return 1.35 * train_seconds + 0.2
