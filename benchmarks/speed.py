@@ -110,6 +110,9 @@ def steps(arguments):
                 further[label].append(
                     (per_step(fit_command(more, **variables)[0]) - times[label][-1]) / 2
                 )
+            summary, seconds, _ = fit_command({**work, "seed": seed, "potential.form": "none"})
+            times["vrail-pl, no potential"].append(per_step(summary))
+            wholes["vrail-pl, no potential"].append(seconds)
             microseconds, seconds = peer(sys.executable, "sb3_dqn.py", name, SLOW_STEPS)
             times["Stable-Baselines3"].append(microseconds)
             wholes["Stable-Baselines3"].append(seconds + microseconds * (STEPS - SLOW_STEPS) / 1e6)
@@ -209,7 +212,9 @@ def grids(arguments):
     }.items():
         ours, theirs = [], []
         for _ in range(arguments.rounds):
-            whole = fit_per_step(lambda make=make: Timed(make()), 20_000)
+            # Without a unit for values, updates would wait for the first reward.
+            unit = {"agent.reward_scale": 1}
+            whole = fit_per_step(lambda make=make: Timed(make()), 20_000, **unit)
             ours.append(learners_share(whole, 20_064))
             theirs.append(learners_share(microseconds_per_step(Timed(flat(make())), 2000), 2300))
         print(f"  {name}: {spread(ours)} | {spread(theirs, 0)} | {ratios(theirs, ours, 1)}")

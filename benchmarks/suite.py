@@ -82,7 +82,8 @@ TASKS |= {
     "frozen_lake_8": Task({"id": "FrozenLake8x8-v1"}, 0.8, 25_000, None),
     "slippery_cliff": Task({"id": "CliffWalkingSlippery-v1"}, -72, 15_000, None),
     "rainy_taxi": Task({"id": "Taxi-v4", "kwargs": {"is_rainy": True}}, 3, 20_000, None),
-    "pendulum": Task(three_actions("Pendulum-v1"), -250, 10_000, 10, hopeless=-500),
+    # On these episodes, value iteration over a fine grid earns -266.
+    "pendulum": Task(three_actions("Pendulum-v1"), -300, 10_000, 10, hopeless=-500),
     "costly_car": Task(three_actions("MountainCarContinuous-v0"), 90, 10_000, 3, 400),
     "empty_room": minigrid("Empty-Random-6x6"),
     "lava_gap": minigrid("LavaGapS7"),
