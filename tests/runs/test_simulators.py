@@ -178,6 +178,17 @@ def test_the_command_says_so_in_one_line(command):
     assert "\nwarning: The environment did not repeat" in command(*words, "--steps=150")[1]
 
 
+class Worried(Echo):
+    def __init__(self):
+        gym.logger.warn("The tank is low.")
+
+
+@pytest.mark.filterwarnings("default::UserWarning")
+def test_gymnasiums_warnings_are_shown_without_their_colour_codes(command):
+    printed = command("check-env", f"{__file__}:Worried")[1]
+    assert "warning: The tank is low." in printed.splitlines()
+
+
 def test_wrapper_statistics_are_resumed_and_loaded(tmp_path):
     wrappers = ["gymnasium.wrappers:NormalizeObservation", clipped]
     env = {"id": "CartPole-v1", "wrappers": wrappers}

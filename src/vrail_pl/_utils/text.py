@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from vrail_pl._utils.credentials import redacted
+from vrail_pl._utils.errors import InputError
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -37,7 +38,8 @@ def command_line(*words: object) -> str:
 
 def one_line(error: Exception) -> str:
     """The start of an error's message, without credentials."""
-    return f"{type(error).__name__}: {' '.join(redacted(str(error)).split())[:200]}"
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return kind + " ".join(redacted(str(error)).split())[:200]
 
 
 def csv_cell(value: object) -> object:

@@ -3,12 +3,14 @@
 import argparse
 import io
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from pkgutil import iter_modules
 
 from vrail_pl._utils.credentials import redacted_errors
 from vrail_pl._utils.errors import InputError
+from vrail_pl.cli._failures import report, show_warning
 from vrail_pl.cli._overrides import parse_overrides, split_dotted
 
 # Each public module here is a command, with `add_arguments(parser)` and `run(arguments)`.
@@ -35,12 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A name that the terminal cannot show must not end a command whose work is done.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with redacted_errors():
+        with redacted_errors(), warnings.catch_warnings():
+            warnings.showwarning = show_warning
             arguments = _parse(sys.argv[1:] if argv is None else argv)
             return COMMANDS[arguments.command].run(arguments) or 0
     except (Exception, KeyboardInterrupt) as error:
-        from vrail_pl.cli._failures import report
-
         return report(error)
 
 

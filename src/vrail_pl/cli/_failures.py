@@ -29,7 +29,10 @@ def report(error: BaseException) -> int:
 
 def show_warning(message: Warning | str, *_: object, **__: object) -> None:
     """In place of `warnings.showwarning`, whose file and line mean nothing to a command's user."""
-    _print(f"warning: {message}")
+    from rich.text import Text
+
+    # Gymnasium colours its warnings, and labels them itself.
+    _print(f"warning: {Text.from_ansi(str(message)).plain.removeprefix('WARN: ')}")
 
 
 def _print(*texts: str) -> None:

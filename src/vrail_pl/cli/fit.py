@@ -2,7 +2,6 @@
 
 import io
 import sys
-import warnings
 from argparse import ArgumentParser, Namespace
 
 from vrail_pl._utils.importing import quick_imports
@@ -39,7 +38,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     with quick_imports():
-        from vrail_pl.cli._failures import show_warning
         from vrail_pl.cli._results import print_results
         from vrail_pl.config.loading import dump_yaml, read_layers
         from vrail_pl.runs.fit import plan, train_in_folder
@@ -60,7 +58,4 @@ def run(arguments: Namespace) -> None:
             sys.stdout.reconfigure(encoding="utf-8")  # As configs are read, whatever the locale.
         print(dump_yaml(config), end="")
     else:
-        with warnings.catch_warnings():
-            warnings.showwarning = show_warning
-            folder = train_in_folder(config, out, resume=resume, is_command=True)
-        print_results(folder)
+        print_results(train_in_folder(config, out, resume=resume, is_command=True))

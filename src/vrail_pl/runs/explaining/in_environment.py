@@ -63,7 +63,8 @@ def explain_in_environment(
             stills = Stills(player.env)
             played = Playground(make_subject(player), player, steps, seed).agent(1, stills.take)
     except Exception as error:  # Drawing runs the user's code, and often needs a missing package.
-        return replace(found, notes=[*found.notes, f"The episode is undrawn. {one_line(error)}"])
+        note = f"The page has no pictures of the episode. {one_line(error)}"
+        return replace(found, notes=[*found.notes, note])
     return replace(found, story=Story(played.episodes[0], played.visits[0], stills.jpegs))
 
 
