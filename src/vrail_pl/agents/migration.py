@@ -3,9 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch.nn.functional import pad
 
-from vrail_pl.agents.td_kernels import SCALE_ENTRIES, UNIT
+from vrail_pl.agents.td_kernels import UNIT, new_scale
 
 if TYPE_CHECKING:
     from vrail_pl.agents.dqn import DQNAgent
@@ -17,7 +16,7 @@ UNKNOWN_STEPS = -1
 def migrate_state(agent: "DQNAgent", state: dict[str, Any], prefix: str) -> None:
     """Change the entries of `state` under `prefix` in place, if they are of an earlier kind."""
     for key in {f"{prefix}values.scale", f"{prefix}curiosity.scale"} & state.keys():
-        state[key] = pad(state[key], (0, SCALE_ENTRIES - len(state[key])))
+        state[key] = torch.cat([state[key], state[key].new_tensor(new_scale()[len(state[key]) :])])
     if f"{prefix}unit" not in state:
         state.setdefault(f"{prefix}counts.owners", torch.tensor(agent.counts.owners * 0))
         return

@@ -20,7 +20,7 @@ from vrail_pl.agents.inputs import Inputs, rows_of
 from vrail_pl.agents.kernel_state import KernelState
 from vrail_pl.agents.networks import evaluating
 from vrail_pl.agents.output_layer import output_layers
-from vrail_pl.agents.td_kernels import MEAN, OFFSET, SCALE_ENTRIES, UNIT, Rule, new_learning
+from vrail_pl.agents.td_kernels import MEAN, OFFSET, UNIT, Rule, new_learning, new_scale
 from vrail_pl.features.reading import Reader
 from vrail_pl.features.task import States
 from vrail_pl.replay.buffer import ReplayBuffer
@@ -66,7 +66,7 @@ class QFunction(KernelState):
             max_grad_norm,
             backend,
         )
-        self.scale = np.zeros(SCALE_ENTRIES)
+        self.scale = new_scale()
         self._backend: Backend | None = None
         self._passes: CompiledPasses | None = None
         self._output_layers = output_layers(self.networks, inputs)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from vrail_pl._utils.errors import TrainingError
 from vrail_pl._utils.jit import bind, handle
-from vrail_pl.agents import acting_kernels, counts_kernels, schedules
+from vrail_pl.agents import acting_kernels, ceiling_kernels, counts_kernels, schedules
 from vrail_pl.agents.exploration import DISCOVERY_STEPS, STRETCH_STEPS
 from vrail_pl.agents.random_kernels import happens
 from vrail_pl.agents.td_kernels import LARGEST_REWARD, SQUARED_ERROR, UNIT
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # rollout may be paused at any step without changing the run.
 _SCHEDULE_STEPS = 64
 _ENOUGH_REPLAY = 4000
+_CEILING_STEPS, _FRAMES_A_STEP = 512, 64  # Reviews of the ceiling thin out as the replay grows.
 _CURIOSITY_UPDATES = 0.5  # for each update of the task's values
 # Each step brings up to this many stored curiosity rewards up to date, or fewer with many terms.
 _MOST_RENEWED, _TERMS_RENEWED = 32, 2000
@@ -183,6 +184,13 @@ class Rollouts:
         was_counting = self._is_counting()
         if settings.adaptive:
             agent.exploration.judge_rewards(self.buffer, steps, settings.curiosity)
+        # Optimism and guidance lift the values on purpose.
+        is_lifted = settings.optimism or settings.guidance
+        every = (
+            _CEILING_STEPS << (len(self.buffer) // _FRAMES_A_STEP // _CEILING_STEPS).bit_length()
+        )
+        if settings.adaptive and not is_lifted and steps % every == 0:
+            ceiling_kernels.review(self.buffer.handle, agent.values.scale, agent.values.rule.gamma)
         if settings.curiosity and steps % DISCOVERY_STEPS == 0:
             agent.exploration.note_discovery(self.buffer)
         is_due = (steps - agent.counters.recounted_at) * _RECOUNTED_A_STEP >= len(self.buffer)

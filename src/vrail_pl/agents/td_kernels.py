@@ -17,7 +17,8 @@ from vrail_pl.shaping.formula import shaped_reward
 UNIT, OFFSET, LARGEST_REWARD = range(3)
 MEAN, VARIANCE, BATCHES = range(3, 6)  # of the targets
 SQUARED_ERROR = 6  # the mean square of the TD errors, in network units
-SCALE_ENTRIES = 7
+CEILING = 7  # The most that the unshaped value of a next state counts for.
+NO_CEILING = float(np.finfo(np.float32).max)
 _SCALE_RATE = 2e-3
 _LEAST_UNIT = 0.02  # as a share of the largest reward, which bounds the errors
 _RECENT_STEPS = 1000
@@ -59,6 +60,10 @@ class Learning(NamedTuple):
     next_q_target: np.ndarray
     next_q_online: np.ndarray
     q_newest: np.ndarray  # [1, actions]
+
+
+def new_scale() -> np.ndarray:
+    return np.append(np.zeros(CEILING), NO_CEILING)
 
 
 def new_learning(
@@ -159,6 +164,7 @@ def backpropagate_loss(ring: Ring, learning: Learning) -> None:
     masks, is_masked, n_actions = pointer(ring.masks), len(ring.masks) > 0, ring.masks.shape[1]
     unit, frames, actions = scale[UNIT], ring.frames, pointer(learning.actions)
     loss, total, squares, errors = 0.0, 0.0, 0.0, 0.0
+    has_ceiling = scale[CEILING] < NO_CEILING
     for row in range(size):
         first = row * n_actions
         first_flag = next_slots[row] * n_actions if is_masked else -1
@@ -168,6 +174,9 @@ def backpropagate_loss(ring: Ring, learning: Learning) -> None:
             ]
         else:
             value = _best_value(q_target, first, n_actions, masks, first_flag)
+        if has_ceiling:
+            room = scale[CEILING] - frames[next_slots[row]].potential
+            value = min(value, np.float32(room / unit - scale[OFFSET]))
         target, taken = rewards[row] + discounts[row] * value, q_online[first + actions[row]]
         total, squares = total + target, squares + target * target
         if rule.cuts_returns or rule.advantage_learning:
