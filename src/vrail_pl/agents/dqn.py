@@ -49,8 +49,9 @@ class DQNAgent(AgentModule, KernelState):
         advantage_learning: How much wider the network's gaps between actions are made.
             `q_values` undoes it. None is 0.5, or 0 with action masks.
         loss: `mse` or `huber`.
-        adaptive: Whether the scales of inputs and values follow the data, and bonuses rest where
-            the rewards guide. Otherwise the warm-up sets the scales for good.
+        adaptive: Whether the scales of inputs and values follow the data, values that run away
+            get a ceiling, and bonuses rest where the rewards guide. Otherwise the warm-up sets
+            the scales for good.
         reward_scale: A fixed unit for values, in the environment's rewards.
         learning_rate: Of the optimiser.
         learning_rate_half_life_steps: How often it halves. None keeps it constant.
