@@ -110,9 +110,6 @@ def steps(arguments):
                 further[label].append(
                     (per_step(fit_command(more, **variables)[0]) - times[label][-1]) / 2
                 )
-            summary, seconds, _ = fit_command({**work, "seed": seed, "potential.form": "none"})
-            times["vrail-pl, no potential"].append(per_step(summary))
-            wholes["vrail-pl, no potential"].append(seconds)
             microseconds, seconds = peer(sys.executable, "sb3_dqn.py", name, SLOW_STEPS)
             times["Stable-Baselines3"].append(microseconds)
             wholes["Stable-Baselines3"].append(seconds + microseconds * (STEPS - SLOW_STEPS) / 1e6)

@@ -10,6 +10,9 @@ from vrail_pl._utils.jit import kernel
 from vrail_pl.agents.td_kernels import BATCHES, CEILING, MEAN, NO_CEILING
 from vrail_pl.replay.buffer_kernels import COPIES, LEFT, NEWEST, OPEN, SIZE, Ring
 
+# In ranges of the returns. Sound values pass the best, by joining parts of several episodes.
+_MARGIN = 3
+
 
 @kernel
 def return_range(ring: Ring, gamma: float) -> tuple[float, float]:
@@ -36,15 +39,12 @@ def return_range(ring: Ring, gamma: float) -> tuple[float, float]:
 
 @kernel
 def review(ring: Ring, scale: np.ndarray, gamma: float) -> None:
-    """The ceiling comes once the mean value is a whole range above the best return, and stays.
-
-    Sound values may pass the best return, by joining the good parts of several episodes.
-    """
+    """The ceiling comes once the mean value is far above the best return, and then follows that."""
     least, greatest = return_range(ring, gamma)
     if not (scale[BATCHES] and least < greatest):
         return
     size, mean = ring.cursor[SIZE], scale[MEAN]
     for slot in range(size):
         mean += ring.frames[slot].potential / size
-    if scale[CEILING] < NO_CEILING or mean > 2 * greatest - least:
+    if scale[CEILING] < NO_CEILING or mean > greatest + _MARGIN * (greatest - least):
         scale[CEILING] = min(greatest, 0.5 * NO_CEILING)
